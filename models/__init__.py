@@ -1,0 +1,1 @@
+"""The shipped ONNX screeners and their cards."""

@@ -1,0 +1,1 @@
+"""Configuration, wiring and lifecycle of a live watch."""

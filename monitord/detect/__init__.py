@@ -1,0 +1,1 @@
+"""Template and neural detectors, and the calls that they find."""

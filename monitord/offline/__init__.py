@@ -1,0 +1,1 @@
+"""Jobs on recordings and archives."""

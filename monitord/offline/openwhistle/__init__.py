@@ -1,0 +1,1 @@
+"""The OpenWhistle corpus, categories, pretraining and benchmark."""

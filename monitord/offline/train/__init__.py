@@ -1,0 +1,1 @@
+"""From labelled recordings to an ONNX screener and its card."""

@@ -1,0 +1,1 @@
+"""Blocks in, records out: the one path of live runs, scans and audits."""

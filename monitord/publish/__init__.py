@@ -1,0 +1,1 @@
+"""ZeroMQ, MQTT, metrics and the subscriber client."""

@@ -1,0 +1,1 @@
+"""Message types, ledger, archive and certificates."""

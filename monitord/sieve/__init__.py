@@ -1,0 +1,1 @@
+"""Complete template search: bounds, kernels, streaming search and index."""

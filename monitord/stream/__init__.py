@@ -1,0 +1,1 @@
+"""Blocks, clock, ring, conditioning and channel health."""

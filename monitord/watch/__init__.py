@@ -1,0 +1,1 @@
+"""Mitigation rules, encounters, navigation and noise levels."""
