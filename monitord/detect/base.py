@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from monitord.errors import UsageError
 from monitord.stream.blocks import Block, Format
 
 BORDERLINE = 1e-4
@@ -102,3 +103,11 @@ class Detector(ABC):
     @abstractmethod
     def flush(self) -> Findings:
         """End the epoch, and report all that was held back."""
+
+
+def require_rate(name: str, band_hz: tuple[float, float], least_rate_hz: float, fmt: Format) -> None:
+    if fmt.rate_hz < least_rate_hz:
+        raise UsageError(
+            f"detector {name!r} listens from {band_hz[0]:g} to {band_hz[1]:g} Hz, which a rate of "
+            f"{float(fmt.rate_hz):g} Hz cannot carry; it needs {least_rate_hz:g} Hz or more"
+        )
