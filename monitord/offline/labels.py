@@ -80,7 +80,7 @@ def read_labels(path: Path | str, label_column: str | None = None) -> list[Label
 
 
 def by_recording(labels: Iterable[Label], recordings: Sequence[Path]) -> dict[Path, list[Label]]:
-    """Each recording's labels. A recording may have moved, or changed its extension, since it was labelled."""
+    """Each recording's labels. It may have moved, or changed its extension, since it was labelled."""
     in_place = {path.resolve(): path for path in recordings}
     named: dict[str, list[Path]] = defaultdict(list)
     for path in recordings:
@@ -147,7 +147,7 @@ def _columns(header: list[str], label_column: str | None) -> dict[str, int]:
     columns = {}
     for field, names in headings.items():
         if name := next((name for name in names if name in keys), None):
-            if keys.count(name) > 1:
+            if header.count(header[keys.index(name)]) > 1:
                 raise ValueError(f"two columns are named {header[keys.index(name)]!r}")
             columns[field] = keys.index(name)
     if "end_s" not in columns:
