@@ -1,9 +1,13 @@
 """The messages of the watch: its state, and what the operators did."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from monitord.record.messages import Record
+from monitord.record.messages import Record, Span
+
+State = Literal["prewatch", "clear", "delay", "shutdown", "deaf"]
+Activity = Literal["idle", "soft_start", "full_power"]
+ReviewState = Literal["unreviewed", "confirmed", "rejected"]
 
 
 @dataclass(kw_only=True)
@@ -13,13 +17,13 @@ class Status(Record):
     type: Literal["status"] = "status"
     time: str | None
     """Of the stream."""
-    state: Literal["prewatch", "clear", "delay", "shutdown", "deaf"]
+    state: State
     reason: str
     valid_until: str
     """By the host's clock. After this, the state is unknown."""
     remaining_s: float | None = None
     profile: str | None = None
-    activity: Literal["idle", "soft_start", "full_power"] = "idle"
+    activity: Activity = "idle"
     acoustic_only: bool = True
     on_watch: list[str] = field(default_factory=list)
     not_covered: list[str] = field(default_factory=list)
@@ -27,6 +31,10 @@ class Status(Record):
     prompts: list[str] = field(default_factory=list)
     """What the operator is asked to do now."""
     speed_advisory_until: str | None = None
+    override: str | None = None
+    """The operator's reason for acting against the state. It never changes the state."""
+    settled_steady_s: float | None = None
+    """Every call before this was known. Timers had run this far, and no further."""
 
 
 @dataclass(kw_only=True)
@@ -43,6 +51,11 @@ class Encounter(Record):
     calls: int
     detection: str
     """The id of its best call."""
+    review: ReviewState = "unreviewed"
+    """Confirmed once any of its calls is; rejected once all are."""
+    first_id: str | None = None
+    last_id: str | None = None
+    """Its calls are the records from `first_id` to here that have the first one's type and species."""
     position_m: float | None = None
     bearing_deg: float | None = None
     latitude: float | None = None
@@ -62,6 +75,8 @@ class Review(Record):
     species: str | None = None
     range_m: float | None = None
     note: str = ""
+    covers: dict[str, Any] | None = None
+    """On an encounter, its calls so far: those of this `type` and `species`, `first_seq` to `last_seq`."""
 
 
 @dataclass(kw_only=True)
@@ -98,3 +113,36 @@ class Fix(Record):
     longitude: float
     heading_deg: float | None = None
     speed_kn: float | None = None
+
+
+@dataclass(kw_only=True)
+class Lag(Record):
+    """The search of a source falls too far behind to warn in time, or catches up."""
+
+    type: Literal["lag"] = "lag"
+    time: str | None
+    source: str
+    active: bool
+
+
+@dataclass(kw_only=True)
+class Noise(Span):
+    """The sound levels of one calibrated channel: dB re 1 uPa, and for exposure re 1 uPa^2 s."""
+
+    type: Literal["noise"] = "noise"
+    channel: int
+    invalid: Literal["clipped", "gap"] | None = None
+    """Why the span has no levels."""
+    spl_db: float | None = None
+    peak_db: float | None = None
+    sel_db: float | None = None
+    bands_hz: list[float] = field(default_factory=list)
+    """The centres of the decidecade bands."""
+    bands_db: list[float] = field(default_factory=list)
+    strikes: list[dict[str, float | None]] = field(default_factory=list)
+    """Each has `offset_s` into the span, and `sel_db`, `peak_db` and `spl90_db`, null if it was clipped."""
+    strikes_24h: int = 0
+    sel_cum_db: float | None = None
+    """Of the strikes of the last 24 hours. Null if there were none, or if any was not measured."""
+    sel_cum_at_least_db: float | None = None
+    """Of those that were measured."""
