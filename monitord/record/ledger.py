@@ -6,12 +6,14 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from monitord.errors import InputError
+from monitord.record.certificates import Signer
+from monitord.record.durable import sync_folder
 from monitord.record.messages import Message
 from monitord.stream.times import to_iso
 
@@ -29,6 +31,10 @@ CREATE INDEX by_type ON records (type, seq);
 CREATE INDEX by_time ON records (type, time);
 PRAGMA user_version = {LEDGER_VERSION}
 """
+_LAST_CERTIFICATE = (
+    "SELECT body FROM records INDEXED BY by_type WHERE type = 'certificate' AND source = ? ORDER BY seq DESC"
+    " LIMIT 1"
+)
 
 
 class DamagedLedgerError(InputError):
@@ -121,6 +127,14 @@ class Ledger:
         rows = self._query("SELECT seq, hash FROM records ORDER BY seq DESC LIMIT 1")
         return rows[0] if rows else (0, self.ledger_id)
 
+    def ends_as_written(self) -> bool:
+        """Whether the last row is the one that the writer last committed."""
+        sql = (
+            "SELECT (SELECT value FROM meta WHERE key = 'head'), (SELECT hash FROM records ORDER BY seq DESC)"
+        )
+        noted, found = self._query(sql)[0]
+        return noted == found
+
     def get(self, record_id: str) -> Message | None:
         rows = self._query("SELECT body FROM records WHERE id = ?", [record_id])
         return json.loads(rows[0][0]) if rows else None
@@ -179,6 +193,7 @@ class LedgerWriter(Ledger):
         if not self.path.exists():
             with self._errors():
                 self._create()
+        self._signer = Signer(data_dir)
         super().__init__(data_dir)
         self._writer = sqlite3.connect(self.path, check_same_thread=False)
         try:
@@ -206,6 +221,7 @@ class LedgerWriter(Ledger):
         )
         connection.close()
         draft.rename(self.path)
+        sync_folder(self.path.parent)
 
     def close(self) -> None:
         super().close()
@@ -215,27 +231,25 @@ class LedgerWriter(Ledger):
         return {**message, "station": self.station, "ledger_id": self.ledger_id}
 
     def append(
-        self,
-        messages: Iterable[Message],
-        cursors: Mapping[str, dict[str, Any]] | None = None,
-        seal: Callable[[Message, str], Message] | None = None,
+        self, messages: Iterable[Message], cursors: Mapping[str, dict[str, Any]] | None = None
     ) -> list[Message]:
-        """Commit records and cursors together, and return the records that were not there already.
-
-        `seal` completes a record that must know the hash of the row before it.
-        """
+        """Commit records and cursors together, and return the records that were not there already."""
         (seq, head), stored, recorded = self._head, [], to_iso(time.time_ns())
         with self._errors(), self._writer as db:
             for draft in messages:
                 if db.execute("SELECT 1 FROM records WHERE id = ?", [draft["id"]]).fetchone():
                     continue
                 message = {**self.stamped(draft), "seq": seq + 1, "recorded": recorded}
-                message = seal(message, head) if seal else message
+                if message["type"] == "certificate":
+                    previous = db.execute(_LAST_CERTIFICATE, [message["source"]]).fetchone()
+                    message = self._signer.sign(message, head, previous and json.loads(previous[0]))
                 row = Row.following(head, message, encode(message))
                 db.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", row)
                 seq, head = row.seq, row.hash
                 stored.append(message)
-            states = [(source, encode(state)) for source, state in (cursors or {}).items()]
+            states = [(name, encode(state)) for name, state in (cursors or {}).items()]
             db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?)", states)
+            if stored:
+                db.execute("INSERT OR REPLACE INTO meta VALUES ('head', ?)", [head])
         self._head = seq, head
         return stored

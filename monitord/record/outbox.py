@@ -28,13 +28,12 @@ class Outbox:
     same id and their seq, once it has taken them.
     """
 
-    def __init__(self, ledger: LedgerWriter, seal: Callable[[Message, str], Message] | None = None) -> None:
+    def __init__(self, ledger: LedgerWriter) -> None:
         self.ledger = ledger
         self.station = ledger.station
         self.alarms: dict[str, str] = {}
         self.unstored: dict[str, Message] = {}
         self.steady_s: Callable[[], float] = time.time
-        self._seal = seal
         self._cursors: dict[str, dict[str, Any]] = {}
         self._listeners: list[Listener] = []
         self._turn = asyncio.Lock()
@@ -113,9 +112,7 @@ class Outbox:
 
     async def _store(self, messages: list[Message]) -> list[Message]:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(
-            self._thread, self.ledger.append, messages, self._cursors, self._seal
-        )
+        return await loop.run_in_executor(self._thread, self.ledger.append, messages, self._cursors)
 
     def _hold(self, messages: list[Message]) -> list[Message]:
         if len(self.unstored) > MAX_UNSTORED:

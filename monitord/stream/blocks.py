@@ -26,6 +26,7 @@ Cause = Literal[
     "too short",
     "daemon down",
     "overload",
+    "rate too low",
 ]
 
 

@@ -24,9 +24,22 @@ class Epoch:
     number: int
     format: Format
     anchors: list[Anchor] = field(default_factory=list)
+    ledger_id: str = ""
+
+    @property
+    def name(self) -> str:
+        """Unique among all stations, so that ids can derive from it."""
+        return f"{self.ledger_id}/{self.source}/{self.number}"
 
     def at(self, frame: int) -> Anchor:
-        index = bisect_right(self.anchors, frame, key=lambda anchor: anchor.frame)
+        return self._timed(frame, frame)
+
+    def end_at(self, frame: int) -> Anchor:
+        """The time of an exclusive end, which an anchor on that very frame does not move."""
+        return self._timed(frame, frame - 1)
+
+    def _timed(self, frame: int, by_frame: int) -> Anchor:
+        index = bisect_right(self.anchors, by_frame, key=lambda anchor: anchor.frame)
         anchor = self.anchors[max(index - 1, 0)]
         elapsed_ns = self.format.nanoseconds(frame - anchor.frame)
         time_ns = None if anchor.time_ns is None else anchor.time_ns + elapsed_ns

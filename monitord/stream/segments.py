@@ -1,13 +1,14 @@
-"""The files of one archived epoch: their names, and how to read them, finished or not."""
+"""The files of one archived epoch: their names and layout, and how to read them, finished or not."""
 
+import io
 import json
 import re
+import struct
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from monitord.errors import InputError
 from monitord.stream.blocks import Format
@@ -15,8 +16,8 @@ from monitord.stream.times import from_datetime, to_datetime
 
 ARCHIVE_VERSION = 1
 DESCRIPTION = "stream.json"
-WAV_SUBTYPES = {"int16": "PCM_16", "int32": "PCM_32", "float32": "FLOAT", "float64": "DOUBLE"}
 
+_WAV_TAGS = {"int16": 1, "int32": 1, "float32": 3, "float64": 3}
 _WAV_MAX_CHANNELS = 1024
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 _NAME = re.compile(r"(undated|\d{8}T\d{6}\.\d{6}Z)_f(\d+)\.(?:wav|npy)")
@@ -24,8 +25,26 @@ _NAME = re.compile(r"(undated|\d{8}T\d{6}\.\d{6}Z)_f(\d+)\.(?:wav|npy)")
 
 def segment_name(fmt: Format, start_frame: int, time_ns: int | None) -> str:
     stamp = "undated" if time_ns is None else to_datetime(time_ns).strftime(_STAMP)
-    suffix = "wav" if fmt.channels <= _WAV_MAX_CHANNELS and fmt.dtype in WAV_SUBTYPES else "npy"
-    return f"{stamp}_f{start_frame:015d}.{suffix}"
+    return f"{stamp}_f{start_frame:015d}.{'wav' if _fits_wav(fmt) else 'npy'}"
+
+
+def _fits_wav(fmt: Format) -> bool:
+    return fmt.channels <= _WAV_MAX_CHANNELS and fmt.dtype in _WAV_TAGS
+
+
+def header(fmt: Format, frames: int) -> bytes:
+    """What precedes a segment's samples. Its length is fixed, so it is rewritten as the file grows.
+
+    It depends on nothing but the arguments, so an audit can check each bit of it.
+    """
+    if not _fits_wav(fmt):
+        buffer = io.BytesIO()
+        fields = {"descr": np.dtype(fmt.dtype).str, "fortran_order": False, "shape": (frames, fmt.channels)}
+        np.lib.format.write_array_header_1_0(buffer, fields)
+        return buffer.getvalue()
+    size, rate, width = frames * fmt.frame_bytes, round(fmt.rate_hz), fmt.frame_bytes
+    layout = (_WAV_TAGS[fmt.dtype], fmt.channels, rate, rate * width, width, 8 * width // fmt.channels)
+    return struct.pack("<4sI8sIHHIIHH4sI", b"RIFF", 36 + size, b"WAVEfmt ", 16, *layout, b"data", size)
 
 
 def describe(fmt: Format) -> str:
@@ -56,36 +75,26 @@ class Segment:
         """The segment that this name stands for, if it is a segment's name."""
         if not (match := _NAME.fullmatch(path.name)):
             return None
-        time_ns = None if match[1] == "undated" else from_datetime(datetime.strptime(match[1], _STAMP))
+        time_ns = None if match[1] == "undated" else from_datetime(datetime.fromisoformat(match[1]))
         return cls(path, fmt, int(match[2]), time_ns)
 
     def frames(self) -> int:
-        """The whole frames on disk, whatever an unfinished header says; 0 if it cannot be opened."""
+        """The whole frames on disk, whatever an unfinished header says; 0 if the file is gone."""
         try:
-            if self.path.suffix == ".wav":
-                return soundfile.info(self.path).frames
-            return (self.path.stat().st_size - self._npy_offset()) // self.format.frame_bytes
-        except (OSError, ValueError, soundfile.SoundFileError):
+            size = self.path.stat().st_size
+        except FileNotFoundError:
             return 0
+        return max(size - len(header(self.format, 0)), 0) // self.format.frame_bytes
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Frames `start` to `stop` of this file."""
         fmt, count = self.format, stop - start
+        offset = len(header(fmt, 0)) + start * fmt.frame_bytes
         try:
-            if self.path.suffix == ".wav":
-                samples = soundfile.read(self.path, count, start, dtype=fmt.dtype, always_2d=True)[0]
-            else:
-                offset = self._npy_offset() + start * fmt.frame_bytes
-                samples = np.fromfile(self.path, fmt.dtype, count * fmt.channels, offset=offset)
+            samples = np.fromfile(self.path, fmt.dtype, count * fmt.channels, offset=offset)
             return samples.reshape(count, fmt.channels)
-        except (OSError, ValueError, soundfile.SoundFileError) as error:
+        except (OSError, ValueError) as error:
             raise InputError(f"{self.path}: cannot read frames {start} to {stop} ({error})") from error
-
-    def _npy_offset(self) -> int:
-        with self.path.open("rb") as file:
-            np.lib.format.read_magic(file)
-            np.lib.format.read_array_header_1_0(file)
-            return file.tell()
 
 
 def list_segments(folder: Path, fmt: Format) -> list[Segment]:
