@@ -1,0 +1,155 @@
+"""Audio files, read by libsndfile in their own sample type."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from monitord.errors import InputError
+from monitord.sources.chunks import Chunks, read_chunks
+from monitord.sources.recorders import dated
+from monitord.sources.recording import Recording
+from monitord.sources.timing import Timing
+from monitord.stream.blocks import Format
+
+# libsndfile puts narrower samples in the high bits. Converters have 24 bits at most, even in a 32-bit file.
+_INTEGERS = {
+    "PCM_S8": ("int16", 127 << 8),
+    "PCM_U8": ("int16", 127 << 8),
+    "PCM_16": ("int16", 2**15 - 1),
+    "PCM_24": ("int32", 2**31 - 256),
+    "PCM_32": ("int32", 2**31 - 256),
+}
+_SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+_UNKNOWN_FRAMES = 2**63 - 1
+_MAX_FLAC_FRAMES_A_BYTE = 8192
+_SKIP_FRAMES = 1 << 16
+_SALVAGE_FRAMES = 64
+
+
+class _Forward(soundfile.SoundFile):
+    """soundfile seeks after every read, which slows FLAC, alters MP3 and fails in an unfinished file."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+class _Tail(io.FileIO):
+    """A file without its first bytes."""
+
+    def __init__(self, path: Path, offset: int) -> None:
+        super().__init__(path)
+        self._offset = offset
+        self.seek(0)
+
+    def seek(self, position: int, whence: int = os.SEEK_SET, /) -> int:
+        return super().seek(position + self._offset * (whence == os.SEEK_SET), whence) - self._offset
+
+    def tell(self) -> int:
+        return super().tell() - self._offset
+
+
+@dataclass(frozen=True)
+class AudioReader:
+    path: Path
+    dtype: str
+    seeks: bool = True
+    """False where only decoding from the start gives the right samples."""
+    headerless: tuple[int, dict[str, Any]] | None = None
+    """Where the samples start and how they are coded, for a file whose header has the wrong sizes."""
+
+    def pieces(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
+        try:
+            for piece in self._decode(start, stop, step):
+                start += len(piece)
+                yield piece
+        except soundfile.LibsndfileError as error:
+            # The failed read took good frames with it.
+            good: list[np.ndarray] = []
+            with suppress(soundfile.LibsndfileError):
+                for piece in self._decode(start, min(start + step, stop), _SALVAGE_FRAMES):
+                    good.append(piece)
+            if good:
+                yield np.concatenate(good)
+            raise InputError(error.error_string) from error
+
+    def count(self) -> int:
+        frames = 0
+        with suppress(InputError):
+            for piece in self.pieces(0, _UNKNOWN_FRAMES, _SKIP_FRAMES):
+                frames += len(piece)
+        return frames
+
+    def _decode(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
+        with self._open() as file:
+            at = file.seek(start) if start and self.seeks else 0
+            while at < stop:
+                count = min(start - at, _SKIP_FRAMES) if at < start else min(stop - at, step)
+                if not len(piece := file.read(count, self.dtype, always_2d=True)):
+                    return
+                if at >= start:
+                    yield piece
+                at += len(piece)
+
+    @contextmanager
+    def _open(self) -> Iterator[soundfile.SoundFile]:
+        with ExitStack() as stack:
+            if self.headerless:
+                offset, coding = self.headerless
+                yield stack.enter_context(_Forward(stack.enter_context(_Tail(self.path, offset)), **coding))
+            else:
+                yield stack.enter_context(_Forward(os.fsencode(self.path)))
+
+
+def open_audio(path: Path, timing: Timing) -> Recording:
+    with path.open("rb") as stream:
+        chunks = read_chunks(stream)
+    try:
+        with _Forward(os.fsencode(path)) as file:
+            recording = _describe(path, file, chunks)
+            tags = file.copy_metadata()
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"not a recording that can be read: {error.error_string}") from error
+    return dated(recording, tags, chunks.metadata, timing)
+
+
+def _describe(path: Path, file: soundfile.SoundFile, chunks: Chunks) -> Recording:
+    fmt = _format(file)
+    reader = AudioReader(path, fmt.dtype, seeks=file.subtype in _SAMPLE_BYTES)
+    recording = Recording(path, fmt, file.frames, reader)
+    if file.format == "MP3" or file.frames == _UNKNOWN_FRAMES:
+        # An MP3's length may be a guess from its first frame, and a FLAC's is written when it is closed.
+        reader = replace(reader, seeks=False)
+        return replace(recording, reader=reader, frames=reader.count(), finished=file.format == "MP3")
+    if file.format == "FLAC" and file.frames > _MAX_FLAC_FRAMES_A_BYTE * path.stat().st_size:
+        raise InputError(f"its header claims {file.frames:,} frames, more than a file of its size can hold")
+    if chunks.samples_at is None or file.subtype not in _SAMPLE_BYTES:
+        return recording
+    frame_bytes = _SAMPLE_BYTES[file.subtype] * fmt.channels
+    present, claimed = max(chunks.present_bytes, 0) // frame_bytes, chunks.claimed_bytes // frame_bytes
+    if chunks.unsized:
+        coding = {"samplerate": file.samplerate, "channels": file.channels, "subtype": file.subtype}
+        coding |= {"format": "RAW", "endian": "BIG" if chunks.big_endian else "LITTLE"}
+        reader = replace(reader, headerless=(chunks.samples_at, coding))
+        return replace(recording, reader=reader, frames=present, finished=False)
+    if claimed > present:
+        claimed_s, present_s = fmt.seconds(claimed), fmt.seconds(present)
+        damage = f"cut short: its header claims {claimed_s:,.1f} s, but it holds {present_s:,.1f} s"
+        return replace(recording, frames=min(present, file.frames), finished=False, damage=damage)
+    # libsndfile takes any chunk after a W64's samples for more samples.
+    return replace(recording, frames=min(claimed, file.frames))
+
+
+def _format(file: soundfile.SoundFile) -> Format:
+    rate_hz = Fraction(file.samplerate)
+    if file.subtype not in _INTEGERS:
+        return Format(rate_hz, file.channels, "float64" if file.subtype == "DOUBLE" else "float32")
+    dtype, clip_level = _INTEGERS[file.subtype]
+    return Format(rate_hz, file.channels, dtype, -1 / np.iinfo(dtype).min, clip_level)

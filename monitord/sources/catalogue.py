@@ -1,0 +1,121 @@
+"""Sorts files and folders into unbroken runs, reading only their headers."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from monitord.errors import InputError
+from monitord.sources.probe import Prober, walk
+from monitord.sources.recording import Recording
+from monitord.sources.runs import Part, Run, parts_of
+from monitord.sources.seams import covers, order, seam
+from monitord.sources.timing import Timing
+from monitord.stream.blocks import Break, Capture
+
+__all__ = ["Catalogue", "Run", "Timing", "catalogue", "read_whole"]
+
+MAX_WHOLE_BYTES = 1 << 30
+
+_UTC_NAMES = Timing.model_construct()
+
+
+@dataclass
+class Catalogue:
+    runs: list[Run] = field(default_factory=list)
+    """The runs of each stream are together, and in time order."""
+    unreadable: list[str] = field(default_factory=list)
+    """Each names a file and the cause. What is left of a file that was cut short is in `runs` too."""
+
+
+def catalogue(paths: Sequence[Path], timing: Timing = _UTC_NAMES, *, playlist: bool = False) -> Catalogue:
+    """In a `playlist`, undated files continue each other, and a file that is listed twice plays twice."""
+    found = Catalogue()
+    streams: dict[tuple[str, str], list[Part]] = defaultdict(list)
+    undated: tuple[int, tuple[str, str]] | None = None
+    for recording in _recordings(paths, timing, found.unreadable, playlist):
+        stream = recording.stream
+        if recording.stretches[0].time_ns is None and recording.archive_frame is None:
+            if not (playlist and undated and undated[0] == len(found.unreadable)):
+                undated = len(found.unreadable), (f"{recording.path.parent} {len(streams)}", stream[1])
+            stream = undated[1]
+        else:
+            undated = None
+        streams[stream] += parts_of(recording)
+        if recording.damage:
+            found.unreadable.append(f"{recording.path}: {recording.damage}")
+    labels = Counter(label for _, label in streams)
+    for (folder, label), parts in streams.items():
+        found.runs += _runs(label if labels[label] == 1 else f"{folder}/{label}", sorted(parts, key=order))
+    return found
+
+
+def read_whole(path: Path, timing: Timing = _UTC_NAMES) -> Capture:
+    """All the samples of a short clip."""
+    recordings = Prober(timing).probe(path, path.name)
+    if len(recordings) != 1:
+        raise InputError(f"{path}: holds {len(recordings)} recordings, where one is needed")
+    (recording,) = recordings
+    if recording.damage:
+        raise InputError(f"{path}: {recording.damage}")
+    if recording.frames * recording.format.frame_bytes > MAX_WHOLE_BYTES:
+        raise InputError(f"{path}: too long for a clip; the limit is {MAX_WHOLE_BYTES >> 30} GiB of samples")
+    captures = list(Run(path.name, None, parts_of(recording)).captures())
+    return replace(captures[0], samples=np.concatenate([capture.samples for capture in captures]))
+
+
+def _files(paths: Sequence[Path], unreadable: list[str]) -> Iterator[tuple[Path, str]]:
+    """Each file, with its name below the folder that was given."""
+    for path in map(Path, paths):
+        if not os.path.isdir(path):
+            yield path, path.name
+            continue
+        complaints = len(unreadable)
+        files = list(walk(path, lambda error: unreadable.append(f"{error.filename}: {error.strerror}")))
+        if not files and len(unreadable) == complaints:
+            unreadable.append(f"{path}: no recordings in this folder")
+        yield from ((file, "/".join(file.parts[len(path.parts) :])) for file in files)
+
+
+def _recordings(
+    paths: Sequence[Path], timing: Timing, unreadable: list[str], repeat: bool
+) -> Iterator[Recording]:
+    prober, seen, keys = Prober(timing), set(), Counter[str]()
+    for path, name in _files(paths, unreadable):
+        try:
+            status = path.stat()
+            identity = (status.st_dev, status.st_ino) if status.st_ino else path
+            if identity in seen and not (repeat and path in paths):
+                continue
+            seen.add(identity)
+            recordings = prober.probe(path, name)
+        except (InputError, OSError) as error:
+            unreadable.append(f"{path}: {error.strerror}" if isinstance(error, OSError) else str(error))
+            continue
+        for recording in recordings:
+            keys[recording.key] += 1
+            copy = keys[recording.key]
+            yield recording if copy == 1 else replace(recording, key=f"{recording.key}#{copy}")
+
+
+def _runs(stream: str, parts: list[Part]) -> Iterator[Run]:
+    """A part that lies wholly within another goes to a further stream, so each stream moves forward."""
+    layer = 1
+    while parts:
+        name = stream if layer == 1 else f"{stream} ({layer})"
+        before, joined, covered = None, parts[:1], []
+        for part in parts[1:]:
+            if covers(joined[-1], part):
+                covered.append(part)
+                continue
+            between, part = seam(joined[-1], part)
+            if between:
+                yield Run(name, before, joined)
+                # What a further stream lacks, the first one has or reports.
+                before, joined = between if layer == 1 else Break(None, between.detail), []
+            joined.append(part)
+        yield Run(name, before, joined)
+        parts, layer = covered, layer + 1

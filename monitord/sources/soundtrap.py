@@ -1,0 +1,82 @@
+"""The log that a SoundTrap's offloader leaves beside each recording."""
+
+import logging
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+from monitord.errors import InputError
+from monitord.sources.recording import Recording, Stretch
+from monitord.sources.timing import believable
+from monitord.stream.times import from_iso
+
+MAX_LOG_BYTES = 16 << 20
+
+_GAP = re.compile(r"Sampling Gap\D{1,3}(\d{1,15}) us at sample (\d{1,15})")
+# The cumulative gap of a healthy file is the drift between its two clocks: tens of milliseconds an hour.
+_DRIFT = 200e-6
+_MIN_GAP_US = 20_000
+
+log = logging.getLogger(__name__)
+
+
+def with_log(recording: Recording) -> Recording | None:
+    """The recording with its log's UTC start and sampling gaps, if it has a log that gives them."""
+    path = recording.path.with_suffix(".log.xml")
+    if not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file:
+            notes, logged_hz = _audio_notes(ElementTree.fromstring(file.read(MAX_LOG_BYTES)))
+        start_ns = believable(from_iso(dict(notes)["SamplingStartTimeUTC"]))
+    except (OSError, ElementTree.ParseError, ValueError, LookupError) as error:
+        log.warning("%s gives no start time (%s); the name is used, which may be local time", path, error)
+        return None
+    if start_ns is None:
+        return None
+    stretches, lost_us = [Stretch(0, start_ns)], 0
+    for frame, gap_us in _gaps(recording, notes, logged_hz):
+        lost_us += gap_us
+        stretches.append(Stretch(frame, start_ns + recording.format.nanoseconds(frame) + lost_us * 1000))
+    return replace(recording, stretches=tuple(stretches))
+
+
+def _audio_notes(root: ElementTree.Element) -> tuple[list[tuple[str, str]], int]:
+    """What the log says of the audio, and its rate. Click snippets have long gaps of their own."""
+    kinds = {config.get("ID"): config for config in root.iter("CFG") if config.find("SUFFIX") is not None}
+    audio = {key: config for key, config in kinds.items() if config.findtext("SUFFIX", "").strip() == "wav"}
+    events = [event for event in root.iter("PROC_EVENT") if event.find("WavFileHandler") is not None]
+    wanted = next(iter(audio), events[0].get("ID") if events else None)
+    handlers = (
+        note for event in events if event.get("ID") == wanted for note in event.iter("WavFileHandler")
+    )
+    logged_hz = int(audio[wanted].findtext("FS", "0")) if audio else 0
+    return [item for handler in handlers for item in handler.items()], logged_hz
+
+
+def _gaps(recording: Recording, notes: list[tuple[str, str]], logged_hz: int) -> list[tuple[int, int]]:
+    """The frame that follows each gap, and the gap's microseconds."""
+    fmt = recording.format
+    listed = [match for _, text in notes if (match := _GAP.search(text))]
+    if listed:
+        # The recording may have been resampled since it was offloaded.
+        ratio = fmt.rate_hz / logged_hz if logged_hz > 0 else 1
+        gaps = sorted((int(int(match[2]) * ratio), int(match[1])) for match in listed)
+        return [] if _zero_filled(recording, *gaps[0]) else gaps
+    total = re.match(r"\d{1,15}", dict(notes).get("CumulativeSamplingGap", ""))
+    if total and int(total[0]) > _MIN_GAP_US + _DRIFT * 1e6 * fmt.seconds(recording.frames):
+        # The log does not say where. All that is certain is that the loss came before the last sample.
+        return [(recording.frames - 1, int(total[0]))]
+    return []
+
+
+def _zero_filled(recording: Recording, frame: int, gap_us: int) -> bool:
+    """The offloader can fill gaps with zeros. Time then runs on, and the zeros count as dead."""
+    frames = min(recording.format.frames(gap_us / 1e6) // 2, 4096)
+    start = frame + frames // 2
+    if not frames or start + frames > recording.frames:
+        return False
+    try:
+        return not any(piece.any() for piece in recording.reader.pieces(start, start + frames, frames))
+    except InputError:
+        return False
