@@ -39,6 +39,7 @@ class Deliveries:
     """
 
     def __init__(self, outbox: Outbox, path: Path) -> None:
+        self._outbox = outbox
         self._ledger_id = outbox.ledger.ledger_id
         self._path = path
         self._head = self._backlog_end = outbox.ledger.head()[0]
@@ -117,7 +118,7 @@ class Deliveries:
         key, seq = message.get("id"), message.get("seq")
         if message.get("offline"):
             self._offline_owed = True
-        elif key is None or (key in self._ever_unstored if seq is None else seq <= self._head):
+        elif key is None or not self._is_owed(key, seq):
             # Heartbeats and repeats go at QoS 0. A broker then keeps none of them for a subscriber that
             # is away, whose queue they would fill within minutes at the cost of records.
             self._queue(Parcel(message, qos=0, retain=present))
@@ -133,6 +134,11 @@ class Deliveries:
                 self._backlog_end = seq
                 return
         self._queue(Parcel(message, retain=present))
+
+    def _is_owed(self, key: str, seq: int | None) -> bool:
+        if seq is None:
+            return key in self._outbox.unstored and key not in self._ever_unstored
+        return seq > self._head
 
     def _queue(self, parcel: Parcel) -> None:
         if self._online:
@@ -153,6 +159,8 @@ class Deliveries:
                 self._put_back(parcel)
                 continue
             if parcel.qos and parcel.message["seq"]:
+                if parcel.message["seq"] in self._taken and not parcel.retain:
+                    continue
                 self._taken.add(parcel.message["seq"])
             return parcel
         return None
@@ -172,8 +180,12 @@ class Deliveries:
         """The seqs on either side of the records that the backlog needs from the ledger now."""
         return None if self._late else self._taken.hole(0, self._backlog_end)
 
-    def refill(self, records: list[Message]) -> None:
+    def refill(self, span: tuple[int, int], records: list[Message]) -> None:
         self._late.extend(records)
+        if not records:
+            log.warning("the ledger lacks seq %d to %d; run monitord verify", span[0] + 1, span[1] - 1)
+            for seq in range(span[0] + 1, span[1]):
+                self._taken.add(seq)
 
     def acknowledge(self, parcel: Parcel) -> None:
         message = parcel.message

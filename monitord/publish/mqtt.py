@@ -152,7 +152,8 @@ class MqttSink:
             pause_s = 0.005 if deliveries.behind else 0.2
             if span := deliveries.to_read():
                 try:
-                    deliveries.refill(await asyncio.to_thread(wire.read_records, self._outbox.ledger, *span))
+                    records = await asyncio.to_thread(wire.read_records, self._outbox.ledger, *span)
+                    deliveries.refill(span, records)
                     self._changed.set()
                 except MonitordError as error:
                     log.warning("cannot read the MQTT backlog: %s", error)

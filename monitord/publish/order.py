@@ -78,15 +78,16 @@ class StatusOrder:
         return True
 
     def _is_older(self, status: Message) -> bool:
-        if status.get("late") or status["id"] in self._replaced:
-            return True
-        if status["seq"] is not None and status["seq"] < self._seq:
-            return True
-        # A copy that a broker delivers twice must not undo the will that came between.
         working = self._working
-        if working is None or self.present is working or status["id"] != working["id"]:
+        if status.get("late") or (status["seq"] or self._seq) < self._seq:
+            return True
+        if working is None:
             return False
-        return status["valid_until"] <= working["valid_until"]
+        # A second copy must not undo what came between: another status, or the will.
+        overtaken = (
+            self.present is not working if status["id"] == working["id"] else status["id"] in self._replaced
+        )
+        return overtaken and status["valid_until"] <= working["valid_until"]
 
 
 def expired(status: Message) -> bool:
