@@ -10,6 +10,8 @@ MATCH = np.dtype([("start", np.int64), ("channel", np.int32), ("template", np.in
 MAX_LENGTH = 1 << 18
 """The longest template, in samples: 21 minutes at 200 Hz, or 2.7 s at 96 kHz."""
 
+_FLOAT32 = np.dtype(np.float32)
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -27,6 +29,11 @@ class Counts:
             self.scored + other.scored,
             self.matched + other.matched,
         )
+
+
+def tie_margin(length: int) -> float:
+    """More than rounding can move a float64 score. One this close below the threshold counts as reaching it."""
+    return (length + 64) * 2.0**-49
 
 
 def checked_threshold(threshold: float) -> float:
@@ -73,6 +80,8 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
 def as_frames(samples: ArrayLike) -> np.ndarray:
     """Samples as (frames, channels): float32 where that holds them exactly, otherwise float64."""
     frames = np.asarray(samples)
+    if frames.dtype is _FLOAT32 and frames.ndim == 2 and frames.size:
+        return frames
     if frames.ndim not in (1, 2) or frames.dtype.kind not in "iuf" or frames.shape[1:] == (0,):
         raise ValueError(
             f"samples must be real, of shape (frames, channels), not {frames.dtype} {frames.shape}"

@@ -4,7 +4,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from monitord.sieve.criterion import MATCH, Counts, as_frames, checked_threshold, unit_rows, unit_templates
+from monitord.sieve.criterion import (
+    MATCH,
+    Counts,
+    as_frames,
+    checked_threshold,
+    tie_margin,
+    unit_rows,
+    unit_templates,
+)
 
 _BATCH_SAMPLES = 1 << 17
 
@@ -53,13 +61,13 @@ class ExhaustiveSearch:
         for channel, samples in enumerate(np.ascontiguousarray(frames.T)):
             for first in range(0, lags, batch):
                 windows = sliding_window_view(samples[first : first + batch + length - 1], length)
-                scores = np.minimum(unit_rows(windows) @ self.templates.T, 1.0)
-                lag, template = np.nonzero(scores >= self.threshold)
+                scores = unit_rows(windows) @ self.templates.T
+                lag, template = np.nonzero(scores >= self.threshold - tie_margin(length))
                 matches = np.empty(len(lag), MATCH)
                 matches["start"] = self.decided + first + lag
                 matches["channel"] = channel
                 matches["template"] = template
-                matches["score"] = scores[lag, template]
+                matches["score"] = scores[lag, template].clip(self.threshold, 1.0)
                 found.append(matches)
         matches = np.concatenate(found)
         return matches[np.argsort(matches["start"], kind="stable")]

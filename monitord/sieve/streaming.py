@@ -1,66 +1,106 @@
 """Search a stream at every lag."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from monitord.sieve.backlog import Backlog, slices
 from monitord.sieve.criterion import MATCH, Counts, as_frames, checked_threshold, unit_templates
+from monitord.sieve.planning import Planner
+from monitord.sieve.scoring import make_scorer
+from monitord.sieve.sweep import DISCARDED, MATCHED, SCORED, Batch, in_order, sweep
 
-
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _scores(samples, templates, out):
-    length = templates.shape[1]
-    window = np.empty(length)
-    for lag in range(len(out)):
-        source = samples[lag : lag + length]
-        total = energy = 0.0
-        for i in range(length):
-            window[i] = source[i] - source[0]
-        for i in range(length):
-            total += window[i]
-        mean = total / length
-        for i in range(length):
-            energy += (window[i] - mean) ** 2
-        for template in range(len(templates)):
-            dot = 0.0
-            for i in range(length):
-                dot += window[i] * templates[template, i]
-            out[lag, template] = min(dot / np.sqrt(energy), 1.0) if 0 < energy < np.inf else 0.0
+_NO_MATCHES = np.empty(0, MATCH)
+_FIRST_ROOM_FRAMES = 256
 
 
 class Sieve:
-    """Finds every window of every channel whose correlation with a template reaches the threshold."""
+    """Finds every window of every channel whose correlation with a template reaches the threshold.
+
+    `push`, `drain` and `flush` return `MATCH` arrays in order of start, channel and template. Joined, they
+    are the same to the bit however the stream is cut. One thread at a time may use an instance.
+    """
 
     def __init__(self, templates: ArrayLike, threshold: float = 0.3) -> None:
         self.templates = unit_templates(templates)
         self.threshold = checked_threshold(threshold)
         self.decided = 0
+        """The first start frame that is not yet decided."""
         self.counts = Counts()
-        self._held: np.ndarray | None = None
+        self._history = self.templates.shape[1] - 1
+        self._scorer = make_scorer(self.templates, self.threshold)
+        self._planner = Planner(self.templates, self.threshold)
+        self._backlog: Backlog | None = None
+        self._batch_rows = 0
+        self._found = np.empty(1024, MATCH)
+        self._ended = False
 
     def push(self, block: ArrayLike) -> np.ndarray:
-        frames = as_frames(block).astype(np.float64)
-        self._held = frames if self._held is None else np.concatenate([self._held, frames])
-        return self.drain()
+        """Take (frames, channels) samples. Windows are decided in batches, so some may be held back."""
+        frames = as_frames(block)
+        if self._ended:
+            raise ValueError("the stream has ended; start a new search")
+        if not len(frames):
+            return _NO_MATCHES
+        backlog = self._backlog_for(frames)
+        found = []
+        while len(frames) >= (room := self._batch_rows - backlog.rows):
+            backlog.append(frames[:room])
+            found.append(self.drain())
+            frames = frames[room:]
+        backlog.append(frames)
+        if len(found) > 1:
+            # As plain words, since NumPy joins structured arrays a field at a time.
+            return np.concatenate([matches.view(np.int64) for matches in found]).view(MATCH)
+        return found[0] if found else _NO_MATCHES
 
     def drain(self) -> np.ndarray:
-        if self._held is None or (lags := len(self._held) - self.templates.shape[1] + 1) <= 0:
-            return np.empty(0, MATCH)
-        scores = np.empty((lags, len(self.templates)))
-        found = []
-        for channel, samples in enumerate(np.ascontiguousarray(self._held.T)):
-            _scores(samples, self.templates, scores)
-            lag, template = np.nonzero(scores >= self.threshold)
-            matches = np.empty(len(lag), MATCH)
-            matches["start"], matches["channel"] = self.decided + lag, channel
-            matches["template"], matches["score"] = template, scores[lag, template]
-            found.append(matches)
-        matches = np.concatenate(found)
-        windows = scores.size * len(found)
-        self.counts += Counts(windows=windows, scored=windows, matched=len(matches))
+        """Decide every complete window now. The stream goes on."""
+        backlog = self._backlog
+        if backlog is None or (lags := backlog.rows - self._history) <= 0:
+            return _NO_MATCHES
+        counts = self._sweep(backlog, lags)
+        matches = _NO_MATCHES
+        if counts.matched:
+            matches = np.empty(counts.matched, MATCH)
+            in_order(self._found[: counts.matched], self.decided, np.zeros(lags + 1, np.int64), matches)
+        backlog.rows -= lags
         self.decided += lags
-        self._held = self._held[lags:].copy()
-        return matches[np.argsort(matches["start"], kind="stable")]
+        self.counts += counts
+        return matches
 
     def flush(self) -> np.ndarray:
-        return self.drain()
+        """Decide what is held back, and end the stream."""
+        matches = self.drain()
+        self._ended, self._backlog = True, None
+        return matches
+
+    def _backlog_for(self, frames: np.ndarray) -> Backlog:
+        """The backlog, with a type that holds these frames exactly, and room for them or a whole batch."""
+        count, channels = frames.shape
+        backlog = self._backlog
+        if backlog is None:
+            self._batch_rows = self._history + self._planner.batch_lags(channels) * slices(channels)
+            # A caller who drains every block never needs the memory of a whole batch.
+            rows = min(self._history + max(count, _FIRST_ROOM_FRAMES), self._batch_rows)
+            backlog = self._backlog = Backlog(channels, frames.dtype, rows)
+        if channels != backlog.channels:
+            raise ValueError(f"the stream has {backlog.channels} channels, not {channels}")
+        groups = backlog.groups
+        if backlog.rows + count > groups.shape[1] < self._batch_rows or frames.itemsize > groups.itemsize:
+            backlog.reshape(np.promote_types(frames.dtype, groups.dtype), self._batch_rows)
+        return backlog
+
+    def _sweep(self, backlog: Backlog, lags: int) -> Counts:
+        lane_lags = -(-lags // backlog.slices)
+        plan = self._planner.plan(lane_lags, backlog.groups.dtype)
+        batch = Batch(backlog.channels, lags, lane_lags, plan.by_band)
+        arguments = backlog.groups, batch, plan.band, plan.fourier, self._scorer, plan.tile, plan.scratch
+        tally = np.zeros(4, np.int64)
+        while needed := sweep(*arguments, self._found, tally):
+            kept = self._found[: tally[MATCHED]]
+            self._found = np.empty(4 * needed, MATCH)
+            self._found[: len(kept)] = kept
+        windows = lags * backlog.channels * len(self.templates)
+        counts = Counts(windows, int(tally[DISCARDED]), int(tally[SCORED]), int(tally[MATCHED]))
+        self._planner.learn(plan, counts, len(backlog.groups))
+        return counts

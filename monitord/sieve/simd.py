@@ -1,0 +1,258 @@
+"""Vectors as numba values. LLVM maps them to AVX-512, AVX2 or NEON registers.
+
+Arithmetic is lane by lane, and a scalar operand stands for every lane. Loads and stores address
+a C-contiguous array by its flat index, and check no bounds.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
+
+LANES = (
+    32
+    if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+    else 16
+)
+"""Streams searched side by side. Four float32 vectors of this width must fit in half of the registers."""
+
+RUN = 16
+"""Consecutive samples in one step of an exact score. It sets the order of the sums, so no CPU changes it."""
+
+Vector: TypeAlias = Any
+
+_INT = ir.IntType(32)
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+class _VectorType(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
+
+
+def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+    one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT(0))
+    return _shuffle(builder, one, one, [0] * count)
+
+
+def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(kind, [kind] * len(vectors)), name
+    )
+    return builder.call(function, vectors)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
+    """Where `args`, an array and a flat index, point."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
+
+
+def _lanewise(function: Any, arity: int, emit: Callable[..., Any], result: Any = None) -> Any:
+    """Define `function` wherever an operand is a vector. `result` maps that vector's type to the answer's."""
+
+    def vector_among(kinds: Any) -> Any:
+        return next((kind for kind in kinds if isinstance(kind, _VectorType)), None)
+
+    def answer(*kinds: Any) -> Any:
+        kind = vector_among(kinds)
+        return result(kind) if kind and result else kind
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = vector_among(signature.args)
+        operands = [
+            arg
+            if given == kind
+            else _repeat(builder, context.cast(builder, arg, given, kind.dtype), kind.count)
+            for arg, given in zip(args, signature.args, strict=True)
+        ]
+        return emit(builder, *operands)
+
+    typers = [lambda a: answer(a), lambda a, b: answer(a, b), lambda a, b, c: answer(a, b, c)]
+    type_callable(function)(lambda context: typers[arity - 1])
+    lower_builtin(function, _VectorType, *[types.Any] * (arity - 1))(lower)
+    if arity == 2:
+        lower_builtin(function, types.Number, _VectorType)(lower)
+    return function
+
+
+def _operation(arity: int, emit: Callable[..., Any], result: Any = None) -> Any:
+    def compiled_only(*operands: Vector) -> Vector:
+        raise NotImplementedError("vectors exist only in compiled code")
+
+    return _lanewise(compiled_only, arity, emit, result)
+
+
+def _conversion(dtype: Any, element: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        source = vector.type.element
+        widen = builder.sitofp if isinstance(source, ir.IntType) else builder.fpext
+        convert = builder.fptrunc if source == ir.DoubleType() else widen
+        return convert(vector, ir.VectorType(element, vector.type.count))
+
+    return _operation(1, emit, lambda kind: _VectorType(dtype, kind.count))
+
+
+def _not_below(builder: Any, first: Any, second: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_unordered(">=", first, second), ir.IntType(first.type.count))
+    return builder.zext(bits, ir.IntType(64))
+
+
+def _finite_or_zero(builder: Any, vector: Any) -> Any:
+    finite = builder.fcmp_ordered("<", _llvm(builder, "fabs", vector), vector.type(math.inf))
+    return builder.select(finite, vector, vector.type(None))
+
+
+def _times_i(builder: Any, vector: Any) -> Any:
+    half = vector.type.count // 2
+    real, imaginary = (_shuffle(builder, vector, vector, [*range(at, at + half)]) for at in (0, half))
+    return _shuffle(builder, builder.fneg(imaginary), real, [*range(2 * half)])
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        vector = builder.fadd(
+            *(_shuffle(builder, vector, vector, [*range(at, at + half)]) for at in (0, half))
+        )
+    return builder.extract_element(vector, _INT(0))
+
+
+_lanewise(operator.add, 2, ir.IRBuilder.fadd)
+_lanewise(operator.sub, 2, ir.IRBuilder.fsub)
+_lanewise(operator.mul, 2, ir.IRBuilder.fmul)
+_lanewise(operator.truediv, 2, ir.IRBuilder.fdiv)
+
+fma = _operation(3, lambda builder, *vectors: _llvm(builder, "fmuladd", *vectors))
+"""vector * b + c, fused where the CPU can."""
+sqrt = _operation(1, lambda builder, vector: _llvm(builder, "sqrt", vector))
+maximum = _operation(2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = _operation(2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+single = _conversion(types.float32, ir.FloatType())
+double = _conversion(types.float64, ir.DoubleType())
+finite_or_zero = _operation(1, _finite_or_zero)
+not_below = _operation(2, _not_below, lambda kind: types.int64)
+"""One bit a lane, clear only where a < b. So a NaN in a bound could never discard a window."""
+times_i = _operation(1, _times_i)
+"""Multiplies by i, with the first half of the lanes as real parts and the second as imaginary."""
+total = _operation(1, _total, lambda kind: kind.dtype)
+
+
+def _loader(count: int) -> Any:
+    @intrinsic
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = context.get_value_type(signature.return_type)
+            return builder.load(_pointer(context, builder, signature, args, kind), align=1)
+
+        return _VectorType(array.dtype, count)(array, index), emit
+
+    return load
+
+
+def _filler(dtype: Any, count: int) -> Any:
+    @intrinsic
+    def fill(typing: Any, value: Any) -> Any:
+        return _VectorType(dtype, count)(dtype), lambda context, builder, _, args: _repeat(
+            builder, args[0], count
+        )
+
+    return fill
+
+
+load = _loader(LANES)
+load_run = _loader(RUN)
+fill = _filler(types.float32, LANES)
+fill_run = _filler(types.float64, RUN)
+
+
+@intrinsic
+def load_short_run(typing: Any, array: Any, index: Any, count: Any, padding: Any) -> Any:
+    """`count` samples, then `padding`. Memory past them is not touched."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        wanted = builder.icmp_signed(
+            "<", ir.VectorType(_INT, RUN)([*range(RUN)]), _repeat(builder, args[2], RUN)
+        )
+        pointer = _pointer(context, builder, signature, args, kind)
+        operands = [pointer, _INT(1), wanted, _repeat(builder, args[3], RUN)]
+        name = f"llvm.masked.load.v{RUN}{kind.element.intrinsic_name}.p0"
+        prototype = ir.FunctionType(kind, [operand.type for operand in operands])
+        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), operands)
+
+    return _VectorType(array.dtype, RUN)(array, index, types.int32, array.dtype), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args, args[2].type), align=1)
+
+    return (types.void(array, index, vector), emit) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start reading a cache line. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        operands = [_pointer(context, builder, signature, args, ir.IntType(8)), _INT(0), _INT(2), _INT(1)]
+        prototype = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"), operands)
+
+    return types.void(array, index), emit
+
+
+@intrinsic
+def item(typing: Any, array: Any, index: Any) -> Any:
+    """One element by its flat index, without the test for a negative one that slows a tight loop."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args, context.get_value_type(array.dtype)))
+
+    return array.dtype(array, index), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def move_down(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """Move `count` elements from a flat index to the array's start."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        cgutils.raw_memmove(builder, data, builder.gep(data, [args[1]]), args[2], array.dtype.bitwidth // 8)
+
+    return types.void(array, types.intp, types.intp), emit
