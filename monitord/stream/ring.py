@@ -28,11 +28,11 @@ class Ring:
             self._samples[at : at + before_wrap] = kept[:before_wrap]
             self._samples[: len(kept) - before_wrap] = kept[before_wrap:]
 
-    def read(self, start_frame: int, end_frame: int) -> np.ndarray | None:
+    def read(self, start_frame: int, end_frame: int, channels: slice = slice(None)) -> np.ndarray | None:
         """A copy of those frames, or None if any is overwritten or yet to come."""
         with self._lock:
             if not self.start_frame <= start_frame <= end_frame <= self.end_frame:
                 return None
             at, count = start_frame % self.capacity, end_frame - start_frame
-            head = self._samples[at : at + count]
-            return np.concatenate([head, self._samples[: count - len(head)]])
+            head = self._samples[at : at + count, channels]
+            return np.concatenate([head, self._samples[: count - len(head), channels]])
