@@ -118,7 +118,9 @@ def _taps(ratio: Fraction, flat: float) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _along_taps(channels, taps, firsts, phases, out):  # type: ignore[no-untyped-def]
+def _along_taps(
+    channels: np.ndarray, taps: np.ndarray, firsts: np.ndarray, phases: np.ndarray, out: np.ndarray
+) -> None:
     length = taps.shape[1]
     for channel in range(len(channels)):
         for frame in range(len(out)):
@@ -131,7 +133,9 @@ def _along_taps(channels, taps, firsts, phases, out):  # type: ignore[no-untyped
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
-def _across_channels(frames, taps, firsts, phases, out):  # type: ignore[no-untyped-def]
+def _across_channels(
+    frames: np.ndarray, taps: np.ndarray, firsts: np.ndarray, phases: np.ndarray, out: np.ndarray
+) -> None:
     length = taps.shape[1]
     total = np.empty(_STRIP, out.dtype)
     for low in range(0, out.shape[1], _STRIP):
@@ -152,7 +156,7 @@ def _across_channels(frames, taps, firsts, phases, out):  # type: ignore[no-unty
 
 
 @njit(cache=True, nogil=True)
-def _reached(faulty, firsts, length):  # type: ignore[no-untyped-def]
+def _reached(faulty: np.ndarray, firsts: np.ndarray, length: int) -> np.ndarray:
     """Whether any of the `length` frames from each of `firsts` is faulty."""
     out = np.empty((len(firsts), faulty.shape[1]), np.bool_)
     latest = np.full(faulty.shape[1], -1)
