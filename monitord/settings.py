@@ -4,7 +4,15 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 
 def nearest(word: str, choices: list[str]) -> str:
@@ -39,3 +47,19 @@ class Settings(BaseModel):
                 if key not in keys:
                     raise ValueError(f"unknown key {key!r}; the nearest valid one is {nearest(key, keys)!r}")
         return table
+
+
+def explain(error: ValidationError) -> str:
+    """One line for each fault, starting with the key that it is in. Tables count from 1, as people do."""
+    lines = []
+    for fault in error.errors():
+        where = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "string_pattern_mismatch":
+            message = (
+                "use up to 64 letters, digits, spaces, dots and dashes, from a letter or digit to another"
+            )
+        if fault["type"] != "value_error" and not isinstance(fault["input"], dict):
+            message += f" (found {fault['input']!r:.80})"
+        lines.append(f"{where.lstrip('.')}: {message}" if where else message)
+    return "\n".join(lines)

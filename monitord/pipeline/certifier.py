@@ -58,15 +58,25 @@ class Certifier:
         self._criteria = {item.name: {"sha256": item.sha256, **item.manifest()} for item in criteria}
         self._length = span_frames(epoch.format)
         self._spans: defaultdict[int, _Span] = defaultdict(_Span)
+        self.cut_frame = 0
+        """A further end of a span. It may be set to any frame that `add_samples` has not passed."""
+
+    def _end_after(self, frame: int) -> int:
+        end = (frame // self._length + 1) * self._length
+        return self.cut_frame if frame < self.cut_frame < end else end
+
+    def _key(self, frame: int) -> int:
+        start = frame // self._length * self._length
+        return self.cut_frame if start < self.cut_frame <= frame else start
 
     def _span(self, frame: int) -> _Span:
-        return self._spans[frame // self._length]
+        return self._spans[self._key(frame)]
 
     def add_samples(self, start_frame: int, end_frame: int, samples: np.ndarray | None) -> None:
         """In frame order. None stands for frames that are gone."""
         frame = max(start_frame, self.certified_frame)
         while frame < end_frame:
-            span, end = self._span(frame), min(end_frame, (frame // self._length + 1) * self._length)
+            span, end = self._span(frame), min(end_frame, self._end_after(frame))
             if samples is None:
                 span.whole = False
             else:
@@ -82,17 +92,18 @@ class Certifier:
 
     def issue(self, settled_frame: int) -> list[Certificate]:
         """For each whole span that has more settled frames after it."""
-        ends = range((self.certified_frame // self._length + 1) * self._length, settled_frame, self._length)
-        return [self._certify(end, last=False) for end in ends]
+        certificates = []
+        while (end := self._end_after(self.certified_frame)) < settled_frame:
+            certificates.append(self._certify(end, last=False))
+        return certificates
 
-    def finish(self, end_frame: int, last: bool) -> list[Certificate]:
-        """For all that is left, where the epoch ends (`last`) or its search pauses."""
-        whole = self.issue(end_frame)
-        return [*whole, self._certify(end_frame, last)] if last or end_frame > self.certified_frame else whole
+    def finish(self, end_frame: int) -> list[Certificate]:
+        """For all that is left where the epoch ends."""
+        return [*self.issue(end_frame), self._certify(end_frame, last=True)]
 
     def _certify(self, end_frame: int, last: bool) -> Certificate:
         start_frame, self.certified_frame = self.certified_frame, end_frame
-        span = self._spans.pop(start_frame // self._length, _Span())
+        span = self._spans.pop(self._key(start_frame), _Span())
         return Certificate(
             id=record_id(self._epoch.name, "certificate", start_frame),
             **span_fields(self._epoch, start_frame, end_frame),

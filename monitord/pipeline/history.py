@@ -26,10 +26,9 @@ def stored_epoch(ledger: Ledger, start: Message) -> Epoch:
     for step in ledger.select("clock", source=source, after_seq=start["seq"]):
         if step["epoch"] != number:
             break
-        anchor = anchor_of(step["time"], step["steady_s"], step["frame"])
-        anchors = [*anchors[: len(anchors) - (anchors[-1].frame == anchor.frame)], anchor]
+        anchors.append(anchor_of(step["time"], step["steady_s"], step["frame"]))
     anchors.sort(key=lambda anchor: anchor.frame)
-    return Epoch(source, number, Format.from_json(start["format"]), anchors, ledger.ledger_id)
+    return Epoch(source, number, Format.from_json(start["format"]), anchors, start["station"])
 
 
 def stored_criteria(data_dir: Path, start: Message) -> list[Criterion]:

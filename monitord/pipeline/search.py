@@ -1,7 +1,7 @@
 """An epoch's samples in; its calls, counts and faults out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,15 +94,29 @@ class Search:
             findings = detector.push(block) if len(block.samples) else Findings()
             if self._ended:
                 findings.extend(detector.flush())
-            calls = [call for call in findings.calls if self._wanted(call.frame)]
-            tallies = [tally for tally in findings.tallies if self._wanted(tally[0])]
-            found.append((detector.criterion, Findings(calls, tallies)))
+            found.append((detector.criterion, self._in_range(findings)))
         if self._ended:
             faults += self.faults.close(self.fed_frame)
         return Step(block, faults, found)
 
-    def _wanted(self, frame: int) -> bool:
-        return self.from_frame <= frame and (self.until_frame is None or frame < self.until_frame)
+    def _in_range(self, findings: Findings) -> Findings:
+        """A window may overhang an end of the epoch. It then counts under the nearest frame."""
+        last = self.fed_frame - 1
+        wanted = range(self.from_frame, self.fed_frame if self.until_frame is None else self.until_frame)
+        calls = [replace(call, frame=min(max(int(call.frame), 0), last)) for call in findings.calls]
+        tallies = [(min(max(int(frame), 0), last), counts) for frame, counts in findings.tallies]
+        return Findings(
+            [call for call in calls if call.frame in wanted], [item for item in tallies if item[0] in wanted]
+        )
+
+
+def warm_up(fmt: Format, criteria: Sequence[Criterion]) -> None:
+    """Compile or load every kernel now, so that the first real call does not wait for it."""
+    shape = (min(fmt.frames(3), step_frames(fmt)), fmt.channels)
+    noise = np.random.default_rng(0).integers(-1000, 1000, shape, np.int16).astype(fmt.dtype)
+    search = Search(fmt, criteria)
+    search.push(noise)
+    search.flush()
 
 
 def find_calls(samples: np.ndarray, fmt: Format, criterion: Criterion) -> list[Call]:

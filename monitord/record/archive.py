@@ -183,6 +183,10 @@ class Archive:
     def format(self, source: str, epoch: int) -> Format:
         return read_format(epoch_folder(self._data_dir, source, epoch))
 
+    def segments(self, source: str, epoch: int) -> list[Segment]:
+        folder = epoch_folder(self._data_dir, source, epoch)
+        return list_segments(folder, read_format(folder)) if (folder / DESCRIPTION).exists() else []
+
     def read(self, source: str, epoch: int, start_frame: int, end_frame: int) -> np.ndarray | None:
         folder, shelf = epoch_folder(self._data_dir, source, epoch), self._latest
         if shelf and shelf.folder == folder and (samples := shelf.read(start_frame, end_frame)) is not None:

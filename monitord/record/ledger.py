@@ -1,6 +1,7 @@
 """The ledger: every record, in order, each row hashing the one before."""
 
 import hashlib
+import heapq
 import json
 import sqlite3
 import threading
@@ -8,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +31,7 @@ CREATE TABLE records (
     source TEXT, time TEXT, body TEXT NOT NULL, hash TEXT NOT NULL);
 CREATE INDEX by_type ON records (type, seq);
 CREATE INDEX by_time ON records (type, time);
+CREATE INDEX by_gap ON records (json_extract(body, '$.gap_id')) WHERE type = 'gap';
 PRAGMA user_version = {LEDGER_VERSION}
 """
 _LAST_CERTIFICATE = (
@@ -155,10 +158,19 @@ class Ledger:
     ) -> Iterator[Row]:
         """Rows in seq order, fetched as they are needed. `since <= time < until`, both from `to_iso`."""
         filters = {"source = ?": source, "time >= ?": since, "time < ?": until}
+        # One walk for each type: given several, SQLite would sort all their rows for every page.
+        walks = [
+            self._walk({"type = ?": kind, **filters}, after_seq, before_seq, newest_first)
+            for kind in dict.fromkeys(types) or [None]
+        ]
+        return heapq.merge(*walks, key=itemgetter(0), reverse=newest_first)
+
+    def _walk(
+        self, filters: dict[str, str | None], after_seq: int, before_seq: int, newest_first: bool
+    ) -> Iterator[Row]:
         given = {test: value for test, value in filters.items() if value is not None}
-        tests = [f"type IN ({','.join('?' * len(types))})"] * bool(types) + list(given)
-        values = [*types, *given.values()]
-        if types and (since or until):
+        tests, values, typed = list(given), list(given.values()), "type = ?" in given
+        if typed and any(test.startswith("time") for test in tests):
             # The time index narrows the range of seq once, so that no page walks the whole ledger.
             ends = f"SELECT min(seq), max(seq) FROM records INDEXED BY by_time WHERE {' AND '.join(tests)}"
             first, last = self._query(ends, values)[0]
@@ -166,7 +178,7 @@ class Ledger:
                 return
             after_seq, before_seq = max(after_seq, first - 1), min(before_seq, last + 1)
         sql = (
-            f"SELECT * FROM records {'INDEXED BY by_type' * bool(types)} "
+            f"SELECT * FROM records {'INDEXED BY by_type' * typed} "
             f"WHERE {' AND '.join([*tests, 'seq > ? AND seq < ?'])} "
             f"ORDER BY seq {'DESC' * newest_first} LIMIT ?"
         )
@@ -179,6 +191,16 @@ class Ledger:
     def select(self, *types: str, **filters: Any) -> Iterator[Message]:
         """The messages of `rows`."""
         return (json.loads(row.body) for row in self.rows(*types, **filters))
+
+    def open_gaps(self, before_seq: int = 2**63 - 1) -> list[Message]:
+        """The gaps that had opened and not closed by that record."""
+        rows = self._query(
+            "SELECT body FROM records WHERE seq IN (SELECT min(seq) FROM records INDEXED BY by_gap "
+            "WHERE type = 'gap' AND seq < ? GROUP BY json_extract(body, '$.gap_id') HAVING count(*) = 1) "
+            "ORDER BY seq",
+            [before_seq],
+        )
+        return [gap for (body,) in rows if (gap := json.loads(body))["open"]]
 
     def latest(self, *types: str, source: str | None = None) -> Message | None:
         return next(self.select(*types, source=source, newest_first=True), None)
@@ -203,7 +225,7 @@ class LedgerWriter(Ledger):
                 verdict = self._writer.execute("PRAGMA quick_check(1)").fetchone()[0]
             if verdict != "ok":
                 raise DamagedLedgerError(f"{self.path} is damaged: {verdict}")
-            self._head = self.head()
+            self.written = self.head()
         except InputError:
             self.close()
             raise
@@ -234,7 +256,7 @@ class LedgerWriter(Ledger):
         self, messages: Iterable[Message], cursors: Mapping[str, dict[str, Any]] | None = None
     ) -> list[Message]:
         """Commit records and cursors together, and return the records that were not there already."""
-        (seq, head), stored, recorded = self._head, [], to_iso(time.time_ns())
+        (seq, head), stored, recorded = self.written, [], to_iso(time.time_ns())
         with self._errors(), self._writer as db:
             for draft in messages:
                 if db.execute("SELECT 1 FROM records WHERE id = ?", [draft["id"]]).fetchone():
@@ -251,5 +273,5 @@ class LedgerWriter(Ledger):
             db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?)", states)
             if stored:
                 db.execute("INSERT OR REPLACE INTO meta VALUES ('head', ?)", [head])
-        self._head = seq, head
+        self.written = seq, head
         return stored

@@ -127,6 +127,8 @@ class EpochStart(Record):
     time: str | None
     format: dict[str, Any]
     live: bool
+    previous_frames: int | None = None
+    """The length of this source's previous epoch."""
     criteria: dict[str, dict[str, Any]]
     """By detector name: `sha256`, `species` and `band_hz`."""
 
@@ -186,6 +188,8 @@ class Removal(Span):
 
     type: Literal["removal"] = "removal"
     reason: Literal["age", "free space", "power cut", "not stored"]
+    file: str | None = None
+    """The segment or clip that retention removed, relative to the data_dir."""
     clips: list[dict[str, Any]] = field(default_factory=list)
     """The stretches around detections that are kept: `file`, `start_frame`, `end_frame` and `sha256`."""
 

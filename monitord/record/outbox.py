@@ -33,6 +33,8 @@ class Outbox:
         self.station = ledger.station
         self.alarms: dict[str, str] = {}
         self.unstored: dict[str, Message] = {}
+        self.published = ledger.head()
+        """The seq and hash of the latest stored record that the listeners have had."""
         self.steady_s: Callable[[], float] = time.time
         self._cursors: dict[str, dict[str, Any]] = {}
         self._listeners: list[Listener] = []
@@ -109,6 +111,7 @@ class Outbox:
     def _publish(self, messages: list[Message]) -> None:
         for message in messages:
             self.announce(message)
+        self.published = self.ledger.written
 
     async def _store(self, messages: list[Message]) -> list[Message]:
         loop = asyncio.get_running_loop()
@@ -125,6 +128,7 @@ class Outbox:
         return [self.ledger.stamped(message) for message in new.values() if message["type"] != "certificate"]
 
     async def close(self) -> None:
+        await self.commit([])  # A last try for whatever is unstored.
         async with self._turn:
             self._thread.shutdown()
             self.ledger.close()

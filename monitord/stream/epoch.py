@@ -24,12 +24,12 @@ class Epoch:
     number: int
     format: Format
     anchors: list[Anchor] = field(default_factory=list)
-    ledger_id: str = ""
+    station: str = ""
 
     @property
     def name(self) -> str:
-        """Unique among all stations, so that ids can derive from it."""
-        return f"{self.ledger_id}/{self.source}/{self.number}"
+        """What ids derive from: the same for the same samples, and different for all others."""
+        return f"{self.station}/{self.source}/{self.number}/{self.anchors[0].time_ns}"
 
     def at(self, frame: int) -> Anchor:
         return self._timed(frame, frame)

@@ -25,6 +25,7 @@ _CAUSES: dict[int, Cause] = {
     NON_FINITE: "non-finite",
     _LOST: "overload",
 }
+SAMPLE_CAUSES = frozenset(_CAUSES.values())
 _CODES = {cause: code for code, cause in _CAUSES.items()}
 
 
@@ -126,15 +127,20 @@ class Fault:
     end_frame: int | None = None
 
 
+def _codes_of(faults: Iterable[Fault], channels: int) -> np.ndarray:
+    codes = np.zeros(channels, np.uint8)
+    for fault in faults:
+        codes[list(fault.channels)] = _CODES[fault.cause]
+    return codes
+
+
 class Faults:
     """Turns fault codes into stretches. When some of a fault's channels recover, the rest start anew."""
 
     def __init__(self, channels: int, start_frame: int = 0, still_open: Iterable[Fault] = ()) -> None:
         self.open = list(still_open)
         self._from_frame = start_frame
-        self._codes = np.zeros(channels, np.uint8)
-        for fault in self.open:
-            self._codes[list(fault.channels)] = _CODES[fault.cause]
+        self._codes = _codes_of(self.open, channels)
 
     def push(self, block: Block, codes: np.ndarray | None) -> list[Fault]:
         skip = max(self._from_frame - block.start_frame, 0)
@@ -146,8 +152,12 @@ class Faults:
         changes = np.unique(np.flatnonzero(rows[1:] != rows[:-1]) // rows.shape[1]).tolist()
         return [fault for i in changes for fault in self._change(block.start_frame + skip + i, rows[i + 1])]
 
+    def follow(self, frame: int, still_open: Iterable[Fault]) -> list[Fault]:
+        """Take the state of the channels at this frame from another search of the same samples."""
+        return self._change(frame, _codes_of(still_open, len(self._codes)))
+
     def close(self, frame: int) -> list[Fault]:
-        return self._change(frame, np.zeros_like(self._codes)) if self.open else []
+        return self.follow(frame, []) if self.open else []
 
     def _change(self, frame: int, codes: np.ndarray) -> list[Fault]:
         fresh = codes != self._codes
