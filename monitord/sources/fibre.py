@@ -32,7 +32,7 @@ def exact_rate(step_s: float) -> Fraction:
         raise InputError(f"a time step of {step_s:g} s")
     rate_hz = Fraction(1 / step_s)
     simple = (rate_hz.limit_denominator(denominator) for denominator in (1, 16))
-    return next((r for r in simple if abs(r - rate_hz) <= 2e-6 * rate_hz), rate_hz.limit_denominator(1000))
+    return next((r for r in simple if abs(r - rate_hz) <= 2e-5 * rate_hz), rate_hz.limit_denominator(1000))
 
 
 def metres(unit: str) -> float:

@@ -45,7 +45,7 @@ class Files(Source):
         failures = [Break(None, message, failed=True) for message in self._catalogue.unreadable]
         # After a restart these come last, since a break would cut the stream that is being continued.
         yield from () if resume else failures
-        pacer, damaged = Pacer(self, stop), None
+        pacer, damaged = Pacer(self, stop) if self.speed else None, None
         for before, part in self._remaining(resume):
             if stop.is_set():
                 return
@@ -53,7 +53,7 @@ class Files(Source):
                 continue
             if before and not damaged:
                 yield before
-            damaged = None if (yield from play(part, self.speed, pacer)) else part.recording
+            damaged = None if (yield from play(part, stop, pacer)) else part.recording
         yield from failures if resume else ()
 
     def _remaining(self, resume: Resume | None) -> Iterator[tuple[Break | None, Part]]:

@@ -29,16 +29,18 @@ class Pacer:
         return not self._stop.wait(max(self._due_s - time.monotonic(), 0))
 
 
-def play(part: Part, speed: float, pacer: Pacer) -> Generator[Capture | Break, None, bool]:
+def play(
+    part: Part, stop: threading.Event, pacer: Pacer | None = None
+) -> Generator[Capture | Break, None, bool]:
     """Returns False if the file turned out to be damaged, which it has then reported."""
     recording, fmt = part.recording, part.recording.format
-    step = max(1, int(PACED_CAPTURE_S * fmt.rate_hz)) if speed else part.frames
+    step = max(1, int(PACED_CAPTURE_S * fmt.rate_hz)) if pacer else part.frames
     frame = part.first
     try:
-        for read in part.captures(part.first, part.stop, fmt.seconds(20 * step) if speed else CAPTURE_S):
+        for read in part.captures(part.first, part.stop, fmt.seconds(20 * step) if pacer else CAPTURE_S):
             for at in range(0, len(read.samples), step):
                 samples = read.samples[at : at + step]
-                if not pacer.wait(fmt.seconds(len(samples))):
+                if stop.is_set() or (pacer and not pacer.wait(fmt.seconds(len(samples)))):
                     return True
                 origin = Origin(recording.path, recording.key, frame)
                 yield replace(read, samples=samples, time_ns=part.time_at(frame), origin=origin)
