@@ -1,12 +1,13 @@
 """`monitord listen`: print a station's alerts as they come."""
 
 import argparse
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
-from monitord.cli.output import add_json_flag, print_json
+from monitord.cli.output import add_json_flag, plain, print_json
 from monitord.errors import UsageError
 from monitord.publish.client import PASSWORD_VARIABLE, Subscriber
 from monitord.publish.curve import make_keys
@@ -26,7 +27,11 @@ _MQTT_FILES = {
 
 
 def _words(text: str) -> list[str]:
-    return [" ".join(word.casefold().split()) for word in text.split(",") if word.strip()]
+    return [word.strip().casefold() for word in text.split(",") if word.strip()]
+
+
+def _name_words(species: str) -> set[str]:
+    return {word.removesuffix("s") for word in re.split(r"[\s_-]+", species.casefold())}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +74,7 @@ class Filter:
     hidden: frozenset[str]
     """The types that are left out unless they are asked for."""
     _shown: set[str] = field(default_factory=set)
+    _left_out: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         types = [name for name in (*message_types(), "past_status") if name != "page"]
@@ -95,7 +101,13 @@ class Filter:
     def _species_fits(self, message: Message) -> bool:
         if not (self.species and message.get("species")):
             return True
-        return any(f" {name} " in f" {message['species'].casefold()} " for name in self.species)
+        species = message["species"]
+        fits = any(_name_words(name) <= _name_words(species) for name in self.species)
+        if not fits and species not in self._left_out:
+            # Users name their own species, so a misspelt one cannot be refused at the start.
+            self._left_out.add(species)
+            print(f"--species leaves out {plain(species)}", file=sys.stderr)
+        return fits
 
     def _review_fits(self, message: Message) -> bool:
         """A call is published before anyone has reviewed it."""

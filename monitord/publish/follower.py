@@ -28,6 +28,10 @@ class Position:
     def after(cls, seq: int | None) -> Self:
         return cls(seq, [(1, seq)] if seq else [])
 
+    @property
+    def highest(self) -> int:
+        return self.seen[-1][1] if self.seen else 0
+
 
 def local(station: str | None, kind: str, **fields: object) -> Message:
     """A message of the client's own."""
@@ -51,6 +55,7 @@ class Follower:
         self.silent = False
         self._first_origin = origin
         self._head = 0
+        self._least_head = positions[self.ledger_id].highest if self.ledger_id else 0
         self._statuses: dict[str, StatusOrder] = {}
         self._status: Message | None = None
         self._ask_s, self._patience_s = 0.0, ASK_AGAIN_S[0]
@@ -77,7 +82,7 @@ class Follower:
             message.get("offline") or self.ledger_id not in (None, message["ledger_id"])
         ):
             # A broker may retain a status from a ledger that is long gone.
-            if message.get("offline") and not (self._status and self._status.get("offline")):
+            if message.get("offline") and message != self._status:
                 self._order(message).offer(message)
                 self._status = message
                 yield message
@@ -104,6 +109,7 @@ class Follower:
         previous, known = self.ledger_id, self.positions.pop(ledger_id, None)
         self.positions[ledger_id] = known or Position.after(0 if previous else self._first_origin)
         self.ledger_id, self._head, self._ask_s = ledger_id, 0, 0.0
+        self._least_head = self._position.highest
         if previous and not known:
             yield alarm(
                 self.station, "new ledger", f"{ledger_id} replaces {previous}; following it from seq 1"
@@ -115,8 +121,18 @@ class Follower:
             self._position.origin = origin
 
     def _take_heartbeat(self, heartbeat: Message) -> Iterator[Message]:
-        self._reached(heartbeat["seq"], heartbeat["seq"])
-        self.quiet_s = 0.0
+        seq, expected = heartbeat["seq"], self._least_head
+        self._least_head, self.quiet_s = seq, 0.0
+        if seq < expected:
+            # New records would take seqs that count as seen, and be dropped.
+            self.positions[heartbeat["ledger_id"]], self._head = Position.after(0), 0
+            self._statuses.clear()
+            yield alarm(
+                self.station, "ledger rewound", f"it ends at seq {seq}, not {expected}; starting over"
+            )
+        self._reached(seq, seq)
+        if self._status and self._status.get("offline"):
+            yield self._unknown("the station is running, and has sent no status")
         if self.silent:
             self.silent = False
             self.ask_now()
@@ -128,7 +144,7 @@ class Follower:
         self.ask_now()
         for record in page["records"]:
             yield from self._take_record(wire.late(record))
-        if hole and hole[0] == page["after_seq"] and not page["records"]:
+        if hole and hole[0] == page["after_seq"] and hole[1] - 1 <= page["seq"] and not page["records"]:
             self._position.origin = hole[1] - 1
             yield alarm(self.station, "records lost", f"the ledger lacks seq {hole[0] + 1} to {hole[1] - 1}")
 

@@ -13,6 +13,7 @@ import zmq.asyncio
 from monitord.errors import UsageError
 from monitord.publish import curve, wire
 from monitord.publish.broker import Broker, MqttSettings
+from monitord.publish.zeromq import HIGH_WATER
 
 
 class Link(Protocol):
@@ -31,7 +32,7 @@ class ZmqLink:
         keys = curve.key_pair(secret_key) if secret_key else zmq.curve_keypair()
         self._socket = zmq.asyncio.Context.instance().socket(zmq.SUB)
         self._token, self._request = secrets.token_hex(8), b""
-        self._socket.linger = 0
+        self._socket.linger, self._socket.rcvhwm = 0, HIGH_WATER
         self._socket.ipv6 = "[" in address
         # A station that lost power never closes its connection. The probes do, and ZeroMQ reconnects.
         self._socket.tcp_keepalive, self._socket.tcp_keepalive_idle = 1, 5

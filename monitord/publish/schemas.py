@@ -4,6 +4,7 @@ import json
 import pkgutil
 import sys
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import monitord.record
 from monitord.publish import wire
 from monitord.record.messages import Envelope, Record
 
+_ALWAYS = "type", "schema", "station", "ledger_id", "seq"
 _LATE = {"const": True, "description": "Added in delivery: it comes from a backlog, or was fetched."}
 _OFFLINE = {"const": True, "description": "Added to the last will, and to the status of a clean exit."}
 
@@ -39,24 +41,42 @@ def message_types() -> dict[str, type]:
     return dict(sorted((vars(item)["type"], item) for item in classes if "type" in vars(item)))
 
 
+def _definitions(message_type: type) -> dict[str, Any]:
+    # Pydantic takes the configuration of a plain dataclass only from what encloses it.
+    config = ConfigDict(use_attribute_docstrings=True)
+    wrapped: TypeAdapter[Any] = TypeAdapter(list[message_type], config=config)  # type: ignore[valid-type]
+    return wrapped.json_schema(schema_generator=_Untitled)["$defs"]
+
+
 def schema(message_type: type) -> dict[str, Any]:
-    config = ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True)
-    wrapped = TypeAdapter(list[message_type], config=config)  # type: ignore[valid-type]
-    # Pydantic takes a configuration for a plain dataclass only from what encloses it.
-    definitions = wrapped.json_schema(mode="serialization", schema_generator=_Untitled)["$defs"]
+    definitions = _definitions(message_type)
     body = definitions.pop(message_type.__name__)
-    body["description"] = message_type.__doc__
+    properties = body.pop("properties")
+    for parent in filter(is_dataclass, message_type.__mro__[1:]):
+        # Nor does it read the docstrings of inherited fields.
+        for name, inherited in _definitions(parent)[parent.__name__]["properties"].items():
+            if "description" in inherited:
+                properties[name].setdefault("description", inherited["description"])
+    for field in properties.values():
+        field.pop("default", None)
+    body["required"] = [name for name in properties if name in (*_ALWAYS, *body["required"])]
     if issubclass(message_type, Record):
-        body["properties"]["late"] = _LATE
+        properties["late"] = _LATE
     if vars(message_type)["type"] == "status":
-        body["properties"]["offline"] = _OFFLINE
-    return {"$schema": _Untitled.schema_dialect, **body, **({"$defs": definitions} if definitions else {})}
+        properties["offline"] = _OFFLINE
+    extra = {"$defs": definitions} if definitions else {}
+    return {"$schema": _Untitled.schema_dialect, **body, "properties": properties, **extra}
+
+
+def _text(body: dict[str, Any]) -> str:
+    """One field a line, so that it reads as a table."""
+    fields = ",\n".join(f'    "{name}": {json.dumps(field)}' for name, field in body["properties"].items())
+    parts = {key: json.dumps(value) for key, value in body.items()} | {"properties": f"{{\n{fields}\n  }}"}
+    return "{\n" + ",\n".join(f'  "{key}": {text}' for key, text in parts.items()) + "\n}\n"
 
 
 def schema_files() -> dict[str, str]:
-    return {
-        f"{name}.json": json.dumps(schema(item), indent=1) + "\n" for name, item in message_types().items()
-    }
+    return {f"{name}.json": _text(schema(item)) for name, item in message_types().items()}
 
 
 def write(folder: Path) -> None:
