@@ -23,7 +23,7 @@ _COHERENT_WAVELENGTHS = 30
 """Over a longer baseline, curved wavefronts and survey errors spoil the phase: only the envelope counts."""
 _SOUND_SPEED_ERROR = 0.007
 _LEAST_ERROR_DEG = 0.5
-_LEAST_MISFIT = 0.001
+_LEAST_MISFIT = 0.0005
 """No real array matches its model better than this, so a smaller lead never decides between cycles."""
 _MAX_CELLS = 4000
 

@@ -125,7 +125,10 @@ class HydrophoneArray(Detector):
             group, depth = _Group(), min(max((link.depth for link in earlier), default=0) + 1, _LAST_DEPTH)
             self._groups.append(group)
         # A detector has searched to a call's end before it reports it, so this seldom adds any wait.
-        open_until = max(call.end_frame - self.min_frames // 4, call.frame + 1) + self._travel
+        open_until = max(
+            call.end_frame - self.min_frames // 4,
+            call.frame + self._travel + (call.end_frame - call.start_frame) // 4,
+        )
         link = _Link(call, group, depth, min(open_until, call.frame + self._reach))
         self._links.append(link)
         group.calls.append(call)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from unicodedata import normalize
 
 from charset_normalizer import from_bytes
 
@@ -28,7 +29,7 @@ _HEADINGS = {
 }
 _NUMBERS = ("start_s", "end_s", "low_hz", "high_hz", "offset_s")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_AUDACITY_LINE = re.compile(r"\d[\d.,]*\t\d[\d.,]*(\t|$)")
+_AUDACITY_LINE = re.compile(r'"?\d[\d.,eE+-]*"?\t"?\d')
 _TABLE_SUFFIX = re.compile(r"(\.Table\.?\d+)?(\.selections|\.audacity|[ ._-]labels?([ ._-]model)?)?$", re.I)
 _NUMBER = {
     mark: re.compile(
@@ -111,14 +112,15 @@ def _text(path: Path) -> str:
     return str(match)
 
 
-def _key(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
+def plain_key(text: str) -> str:
+    """What headings and labels are compared by: their letters and digits, in lower case."""
+    return re.sub(r"[\W_]", "", normalize("NFKC", text).casefold())
 
 
 def _audacity_rows(lines: list[str]) -> list[Row]:
     rows: list[Row] = []
     for number, line in enumerate(lines, 1):
-        cells = [cell.strip() for cell in line.split("\t", 2)]
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter="\t")) or [""]]
         if cells[0] == "\\":
             # Audacity writes -1 for an edge that is not set.
             edges = zip(("low_hz", "high_hz"), cells[1:], strict=False)
@@ -133,7 +135,7 @@ def _header(lines: list[str]) -> tuple[int, str]:
     for index, line in enumerate(lines[:50]):
         for delimiter in "\t,;|":
             cells = line.split(delimiter)
-            if len(cells) > 1 and any(_key(cell) in _HEADINGS["start_s"] for cell in cells):
+            if len(cells) > 1 and any(plain_key(cell) in _HEADINGS["start_s"] for cell in cells):
                 return index, delimiter
     raise ValueError(
         "not a label table; it needs the columns file, start_s, end_s and label, "
@@ -142,8 +144,8 @@ def _header(lines: list[str]) -> tuple[int, str]:
 
 
 def _columns(header: list[str], label_column: str | None) -> dict[str, int]:
-    keys = [_key(heading) for heading in header]
-    headings = _HEADINGS | ({"label": (_key(label_column),)} if label_column else {})
+    keys = [plain_key(heading) for heading in header]
+    headings = _HEADINGS | ({"label": (plain_key(label_column),)} if label_column else {})
     columns = {}
     for field, names in headings.items():
         if name := next((name for name in names if name in keys), None):
@@ -170,7 +172,7 @@ def _table_rows(lines: list[str], label_column: str | None) -> list[Row]:
                 f"line {number} has more cells than the header; quote any that hold {delimiter!r}"
             )
         row = {field: cells[index].strip() for field, index in columns.items() if index < len(cells)}
-        if any(row.values()) and cells != header:
+        if any(row.values()) and cells != header and plain_key(cells[0]) != "total":
             if "end_s" not in row or (row.get("file") == "" and "selection" not in row):
                 raise ValueError(f"line {number} is not a label: {delimiter.join(cells)[:80]!r}")
             rows.append((number, row))
@@ -192,21 +194,22 @@ def _one_view(rows: list[Row]) -> list[Row]:
 
 
 def _number_reader(rows: list[Row]) -> Callable[[str], float | None]:
-    """Reads numbers with the decimal mark that the table as a whole shows."""
+    """Reads numbers with a decimal point or comma. Where one could be either, the rest of the table decides."""
     cells = {" ".join(row.get(field, "").split()) for _, row in rows for field in _NUMBERS}
     fits = {mark: {cell for cell in cells if pattern.fullmatch(cell)} for mark, pattern in _NUMBER.items()}
     points, commas = len(fits["."] - fits[","]), len(fits[","] - fits["."])
-    mark, group = (",", ".") if commas > points else (".", ",")
+    usual_first = ",." if commas > points else ".,"
 
     def number(cell: str) -> float | None:
         cell = " ".join(cell.split())
         if cell.casefold() in _BLANKS:
             return None
-        if cell not in fits[mark]:
-            raise ValueError(f"{cell!r} is not a number like 12{mark}5; give seconds and hertz")
-        if "," in cell and not points and not commas:
+        marks = [mark for mark in usual_first if cell in fits[mark]]
+        if not marks:
+            raise ValueError(f"{cell!r} is not a number; give seconds and hertz, with no unit")
+        if "," in cell and len(marks) > 1 and bool(points) == bool(commas):
             raise ValueError(f"the comma in {cell!r} could mark decimals or thousands; use a decimal point")
-        return float(re.sub(f"[{group}' ]", "", cell).replace(",", "."))
+        return float(re.sub(rf"[^\deE{marks[0]}+-]", "", cell).replace(",", "."))
 
     return number
 

@@ -204,12 +204,17 @@ class Hearing(Record):
     species: str
     time: str | None
     level_db: float | None
-    """The call level heard 90 % of the time. Null where even the loudest trial was not."""
+    """The call level heard 90 % of the time. Null where no level was, or before the first trials."""
     reference: Literal["1 uPa", "full scale", "native unit"]
     masked: bool
     levels_db: list[float]
     recall: list[float]
-    """The share of calls heard at each of `levels_db`."""
+    """The share of calls heard at each of `levels_db`, by a curve fitted to the trials."""
+    trials: int = 0
+    noise_db: float | None = None
+    """In the detector's band."""
+    quiet_db: list[float | None] | None = None
+    """While masked: the noise before it rose, on each channel that is watched."""
 
 
 @dataclass(kw_only=True)

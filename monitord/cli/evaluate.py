@@ -1,0 +1,192 @@
+"""`monitord evaluate`: score a detector against labels."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from monitord.cli.detectors import add_detector_options, chosen_detectors
+from monitord.cli.output import add_json_flag, plain, print_json, print_table
+from monitord.errors import UsageError
+from monitord.offline.evaluate.scoring import WINDOW_S, Outcome
+from monitord.offline.evaluate.study import Study
+from monitord.offline.evaluate.trial import GROUPS, Trial, find_recordings
+from monitord.record.messages import Message
+
+_MIX_RANGE_DB = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def repeated(flag: str, metavar: str, text: str, kind: type = str) -> None:
+        parser.add_argument(
+            flag, metavar=metavar, type=kind, action="append", default=[], help=f"{text}; repeatable"
+        )
+
+    parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="recordings, or folders of them")
+    add_detector_options(parser)
+    repeated(
+        "--labels", "TABLE", "a CSV, Raven or Audacity table (default: those beside the recordings)", Path
+    )
+    repeated("--label", "NAME", "a label that marks the detector's calls (default: its usual names)")
+    repeated("--ignore", "NAME", "a label to leave out of the score, besides uncertain and faint ones")
+    parser.add_argument("--label-column", metavar="NAME", help="the column that holds the labels")
+    repeated("--only", "GLOB", "score only files with such a name")
+    repeated("--exclude", "GLOB", "leave out files with such a name")
+    parser.add_argument(
+        "--by", choices=GROUPS, default="site", help="how to split the figures (default: site)"
+    )
+    parser.add_argument("--curve", metavar="PNG", type=Path, help="draw precision-recall curves")
+    parser.add_argument("--sheet", metavar="PNG", type=Path, help="draw the misses and false calls")
+    repeated("--mix-db", "DB", "score calls mixed into the recordings this far above the noise", float)
+    repeated("--mix-calls", "TABLE", "mix in the real calls that this table marks, not synthetic ones", Path)
+    repeated("--mix-label", "NAME", "a label that marks those calls")
+    parser.add_argument("--seed", type=int, default=0, help="for mixing and for the bootstrap")
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    _check(args)
+    detectors, array = chosen_detectors(args)
+    if len(detectors) > 1 and (args.curve or args.sheet or args.label or args.mix_label):
+        raise UsageError("--label, --mix-label, --curve and --sheet are for one detector at a time")
+    recordings = find_recordings(args.paths, args.only, args.exclude)
+    for spec in detectors:
+        _evaluate(args, Study(Trial(spec, array), recordings, args.by))
+    return 0
+
+
+def _evaluate(args: argparse.Namespace, study: Study) -> None:
+    study.read_labels(args.labels, args.label, args.ignore, args.label_column)
+    if not args.mix_db:
+        _report(args, study, study.outcomes(), {})
+        return
+    draw = study.real_calls(args.mix_calls, args.mix_label, args.label_column) if args.mix_calls else None
+    for snr_db in args.mix_db:
+        with TemporaryDirectory() as folder:
+            outcomes = study.mixed_outcomes(draw or study.example, snr_db, args.seed, Path(folder))
+            _report(
+                args, study, outcomes, {"mixed_db": snr_db, "mixed_calls": "real" if draw else "synthetic"}
+            )
+
+
+def _check(args: argparse.Namespace) -> None:
+    if (args.mix_calls or args.mix_label) and not args.mix_db:
+        raise UsageError("say with --mix-db how loud the mixed calls are")
+    if not all(abs(level) <= _MIX_RANGE_DB for level in args.mix_db):
+        raise UsageError(f"--mix-db lies between -{_MIX_RANGE_DB} and {_MIX_RANGE_DB}")
+    if args.curve and args.mix_db:
+        raise UsageError("--curve is for labelled calls; for mixed ones, repeat --mix-db")
+    if args.sheet and len(args.mix_db) > 1:
+        raise UsageError("--sheet takes one --mix-db")
+    if args.seed < 0:
+        raise UsageError("--seed is 0 or more")
+    for picture in filter(None, (args.curve, args.sheet)):
+        if picture.suffix.lower() not in (".png", ".pdf", ".svg") or not picture.parent.is_dir():
+            raise UsageError(f"{picture}: name a .png, .pdf or .svg file in a folder that exists")
+
+
+def _report(args: argparse.Namespace, study: Study, outcomes: list[Outcome], mixed: Message) -> None:
+    results = [result | mixed for result in study.results(outcomes, args.seed)]
+    total = results[-1]
+    points = study.curve() if args.curve else []
+    if args.json:
+        for message in (*_errors(study, outcomes), *points, *results):
+            print_json(message)
+    else:
+        _print(study, results)
+    if args.curve or args.sheet:
+        from monitord.offline.evaluate.pictures import draw_curves, draw_sheet
+
+        title = total["detector"] + " (model-labelled)" * total["model_labelled"]
+        if args.curve:
+            draw_curves(points, total, title, args.curve)
+        if args.sheet:
+            draw_sheet(outcomes, study.criterion.settings["band_hz"], title, args.sheet)
+
+
+def _errors(study: Study, outcomes: Sequence[Outcome]) -> Iterator[Message]:
+    box = ("start_s", "end_s", "low_hz", "high_hz")
+    for recording, outcome in zip(study.recordings, outcomes, strict=True):
+        head = {"schema": 1, "file": str(recording.path)}
+        for call in outcome.missed:
+            yield {"type": "miss", **head, **{key: getattr(call, key) for key in (*box, "label")}}
+        for found in outcome.false:
+            yield {"type": "false_call", **head, **{key: found[key] for key in (*box, "channel", "score")}}
+
+
+def _share(result: Message, name: str, digits: int = 1) -> str | None:
+    if result[name] is None:
+        return None
+    return "{:.{d}f} ({:.{d}f}-{:.{d}f})".format(
+        *(100 * share for share in (result[name], *result[f"{name}_interval"])), d=digits
+    )
+
+
+def _rate(value: float | None) -> str | None:
+    return None if value is None else f"{value:.2f}"
+
+
+def _print(study: Study, results: list[Message]) -> None:
+    total = results[-1]
+    print(
+        plain(
+            f"{total['detector']} at threshold {total['threshold']:g}: {total['files']} files, {total['hours']:.3f} h"
+        )
+    )
+    if "mixed_db" in total:
+        print(
+            f"Simulated: {total['mixed_calls']} calls mixed in {total['mixed_db']:g} dB above the noise in their band"
+        )
+    else:
+        kinds = {
+            "Calls": study.choice.calls,
+            "Left out": study.choice.ignored,
+            "Other sounds": study.choice.others,
+        }
+        for kind, names in kinds.items():
+            if names or kind == "Calls":
+                listed = [name or "(blank)" for name in sorted(names)]
+                print(
+                    plain(f"{kind}: {', '.join(listed[:8]) or 'none labelled'}{', ...' * (len(listed) > 8)}")
+                )
+    if total["model_labelled"]:
+        print("These figures rest on model-labelled data, not on human labels.")
+    print()
+    print_table(
+        ["By call", "Heard", "Recall %", "Precision %", "False", "Call-free h", "False/h", "At most"],
+        (
+            [
+                r["group"] or "all",
+                f"{r['heard']}/{r['calls']}",
+                _share(r, "recall"),
+                _share(r, "precision"),
+                r["false"],
+                f"{r['call_free_hours']:.3f}",
+                _rate(r["false_per_hour"]),
+                _rate(r["false_per_hour_upper"]),
+            ]
+            for r in results
+        ),
+    )
+    print()
+    print_table(
+        [f"By {WINDOW_S:g} s window", "Heard", "Recall %", "False", "False %"],
+        (
+            [
+                r["group"] or "all",
+                f"{r['heard_windows']}/{r['call_windows']}",
+                _share(r, "window_recall"),
+                f"{r['false_windows']}/{r['free_windows']}",
+                _share(r, "window_false_share", 2),
+            ]
+            for r in results
+        ),
+    )
+    print()
+    if total["untimed_files"]:
+        print(
+            f"Files labelled with the call but no times: heard in {total['untimed_files_heard']} of {total['untimed_files']}."
+        )
+    print(
+        f"Intervals and upper bounds are 95 %; for all files together, the bootstrap drew {total['resampled']}."
+    )
