@@ -146,5 +146,6 @@ class CalibrationSettings(Settings):
         """The pressure of a full-scale sample, in dB re 1 uPa."""
         if self.end_to_end_db:
             return self.end_to_end_db
-        assert self.sensitivity_db and self.full_scale_v
+        assert self.sensitivity_db
+        assert self.full_scale_v
         return 20 * math.log10(self.full_scale_v) - self.sensitivity_db - self.gain_db

@@ -1,0 +1,104 @@
+"""How far the search of the slowest source has come, and whether it keeps up with the present."""
+
+import time
+from math import inf
+
+from monitord.pipeline.station import SourceState, Station
+from monitord.record.messages import record_id
+from monitord.record.watch_messages import Lag
+from monitord.watch.cover import Cover
+from monitord.watch.mitigation import Present
+
+SETTLING_S = 120.0
+"""A detector holds no call back for this long, unless it is stuck."""
+
+
+class Frontier:
+    def __init__(self, station: Station, cover: Cover) -> None:
+        self._station, self._cover = station, cover
+        self._began_s = time.monotonic()
+        self._resumed_s = max((runs[-1].end_s for runs in cover.runs.values() if runs), default=-inf)
+        self._ready = False
+
+    @property
+    def _waited_s(self) -> float:
+        return time.monotonic() - self._began_s
+
+    @property
+    def overdue(self) -> bool:
+        return self._waited_s > self._cover.rules.max_lag_s
+
+    @property
+    def ready(self) -> bool:
+        """Whether the stream has a time. Before that, a state would rest on the last run alone."""
+        if not self._ready:
+            states = self._station.sources.values()
+            begun = [
+                state.progress or state.ended or (state.live and self._cover.is_out(state.name))
+                for state in states
+            ]
+            timed = any(state.progress or state.live for state in states)
+            paced = any(state.speed for state in states)
+            self._ready = timed and (all(begun) or (paced and self.overdue))
+        return self._ready
+
+    def present(self) -> Present:
+        now_s, step_s = self._now()
+        searched_s = settled_s = inf
+        for state in self._station.sources.values():
+            if self._cover.required(state.name) or not self._cover.is_lagging(state.name):
+                searched, settled = self._reach(state)
+                searched_s = min(searched_s, inf if self._cover.is_lagging(state.name) else searched)
+                settled_s = min(settled_s, settled)
+        return Present(now_s, step_s, searched_s, settled_s)
+
+    def _now(self) -> tuple[float, float | None]:
+        now_s, now_ns = self._station.now()
+        step_s = None if now_ns is None else round(now_ns / 1e9 - now_s, 3)
+        if any(state.live for state in self._station.sources.values()):
+            # Time passes for a live watch even if no sample comes after a restart.
+            now_s = max(now_s, self._resumed_s + self._waited_s)
+        return now_s, step_s
+
+    def _reach(self, state: SourceState) -> tuple[float, float]:
+        """Up to when a source's gaps, and its calls, are all in the ledger."""
+        cover, progress = self._cover, state.progress
+        runs = cover.runs[state.name]
+        index = cover.enter(state.name, progress.epoch.number) if progress else None
+        out = state.ended or cover.is_out(state.name)
+        if progress and index is not None and not runs[index].ended:
+            searched_s = progress.epoch.end_at(progress.searched_frame).steady_ns / 1e9
+            settled_s = progress.epoch.end_at(progress.settled_frame).steady_ns / 1e9
+        elif run := next((run for run in runs[index or 0 :] if not run.ended), None):
+            searched_s = settled_s = run.end_s
+        else:
+            searched_s = settled_s = inf if out or not runs else runs[-1].end_s
+        if state.live and runs:
+            # The present matters more than a backlog from before an outage.
+            searched_s = inf if cover.is_out(state.name) else max(searched_s, runs[-1].start_s)
+        return searched_s, settled_s
+
+    def lags(self, present: Present) -> list[Lag]:
+        """A record for each source that has fallen behind, or caught up, since the ledger last said."""
+        records, now_s = [], present.steady_s
+        for state in self._station.sources.values():
+            was_behind = self._cover.is_lagging(state.name)
+            searched_s, settled_s = self._reach(state)
+            reached_s = min(searched_s, settled_s + SETTLING_S)
+            # Catching up takes a margin, or a search near the limit would restart the pre-watch each step.
+            limit_s = self._cover.rules.max_lag_s * max(state.speed, 1) * (0.5 if was_behind else 1)
+            behind = (
+                bool(state.speed) and not state.ended and searched_s < inf and now_s - reached_s > limit_s
+            )
+            if behind != was_behind:
+                at_s = reached_s if behind else now_s
+                records.append(
+                    Lag(
+                        id=record_id("lag", state.name, behind, time.time_ns()),
+                        steady_s=at_s,
+                        time=present.iso(at_s),
+                        source=state.name,
+                        active=behind,
+                    )
+                )
+        return records
