@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from monitord.daemon.chart import Chart
 from monitord.daemon.frontier import Frontier
+from monitord.daemon.noise import NoiseService
 from monitord.pipeline.station import Station
 from monitord.record.messages import Message, record_id
 from monitord.record.watch_messages import Status
@@ -79,6 +80,8 @@ class WatchService:
             stack.enter_context(self._outbox.listening(self._hear))
             await self._outbox.commit(missed)
             await stack.enter_async_context(self._chart)
+            if self._calibrations:
+                await stack.enter_async_context(NoiseService(station, self._calibrations))
             station.after_step.append(self._step)
             stack.callback(station.after_step.remove, self._step)
             ticking = asyncio.create_task(self._tick())

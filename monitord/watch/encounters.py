@@ -193,7 +193,7 @@ class Encounters:
         return [tally.record("closed", min(tally.closes_s, settled_s)) for tally in tallies]
 
     def review(self, review: Message) -> list[Encounter]:
-        """What a stored review changes. It reads the ledger, which must hold all earlier encounter records."""
+        """What a stored review changes. The ledger must hold all earlier encounter records."""
         ledger, target = self._ledger, self._ledger.get(review["target"])
         if target is None:
             return []

@@ -2,13 +2,13 @@
 
 import heapq
 import json
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from math import inf
 from typing import Any
 
-from monitord.record.ledger import Ledger, Row
+from monitord.record.ledger import Ledger, Row, encode
 from monitord.record.messages import Message
 from monitord.watch.calls import Calls
 from monitord.watch.cover import Cover
@@ -20,7 +20,7 @@ DAY_S = 86400.0
 MARGIN_S = 3600.0
 
 _TYPES = {"epoch", "gap", "certificate", "hearing", "lag", "operation", "detection", "review"}
-_GAP_ID = re.compile(r'"gap_id":"([^"]*)"')
+_HEARINGS_RECALLED = 100
 
 
 class History:
@@ -90,7 +90,9 @@ class History:
         """Read the last day or so, and the few older records that still hold."""
         cover_seq = seq_before(ledger, self.cover.runs, self.cover_memory_s)
         call_seq = seq_before(ledger, self.cover.runs, self.call_memory_s)
+        old_gaps = [Row.following("", gap, encode(gap)) for gap in ledger.open_gaps(cover_seq + 1)]
         for row in heapq.merge(
+            old_gaps,
             ledger.rows("detection", "review", after_seq=call_seq),
             ledger.rows("epoch", "gap", "certificate", "hearing", after_seq=cover_seq),
             ledger.rows("lag", "operation"),
@@ -119,23 +121,14 @@ def seq_before(ledger: Ledger, sources: Iterable[str], age_s: float) -> int:
 
 
 def _still_holding(ledger: Ledger, source: str, seq: int) -> Iterator[Row]:
-    """The epochs that a source was in at that seq, its last certificate, and the gaps that were open."""
+    """The epochs that a source was in at that seq, and its last certificate and measurements of hearing."""
     earlier: dict[str, Any] = {"source": source, "before_seq": seq + 1, "newest_first": True}
     certificate = next(ledger.rows("certificate", **earlier), None)
-    number, epoch = json.loads(certificate.body)["epoch"] if certificate else -1, None
+    number = json.loads(certificate.body)["epoch"] if certificate else -1
     for epoch in ledger.rows("epoch", **earlier):
         yield epoch
         if json.loads(epoch.body)["epoch"] <= number:
             break
     if certificate:
         yield certificate
-    closed = set()
-    for row in ledger.rows("gap", after_seq=epoch.seq if epoch else 0, **earlier):
-        # A piling watch has a gap for each blow, and this is several times quicker than parsing them.
-        gap_id = _GAP_ID.split(row.body, 1)[1]
-        if '"open":false' in row.body:
-            closed.add(gap_id)
-        elif gap_id in closed:
-            closed.remove(gap_id)
-        else:
-            yield row
+    yield from islice(ledger.rows("hearing", **earlier), _HEARINGS_RECALLED)

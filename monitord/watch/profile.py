@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from monitord.errors import UsageError
-from monitord.settings import Settings
+from monitord.settings import Settings, explain
 from monitord.watch.settings import PROFILES
 
 FOLDER = Path(__file__).with_name("profiles")
@@ -133,9 +133,6 @@ def load_profile(name: str) -> Profile:
     except OSError as error:
         raise UsageError(f"profile {path}: {error.strerror}") from error
     except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise UsageError(f"profile {path}: {f'{key}: ' if key else ''}{cause}") from error
+        raise UsageError(f"profile {path}: {explain(error)}") from error
     except ValueError as error:
         raise UsageError(f"profile {path}: not TOML in UTF-8 ({error})") from error
