@@ -80,8 +80,10 @@ def _password(settings: MqttSettings) -> str | None:
         if settings.password_env not in os.environ:
             raise UsageError(f"the MQTT password's variable {settings.password_env} is not set")
         return os.environ[settings.password_env]
+    if not settings.password_file:
+        return None
     try:
-        return settings.password_file and settings.password_file.read_text("utf-8-sig").rstrip("\r\n")
+        return settings.password_file.read_text("utf-8-sig").rstrip("\r\n")
     except (OSError, UnicodeError) as error:
         raise UsageError(f"cannot read the MQTT password in {settings.password_file}: {error}") from error
 

@@ -20,7 +20,7 @@ from monitord.publish.follower import Follower, Position
 from monitord.publish.links import Link, MqttLink, ZmqLink
 from monitord.publish.zeromq import checked_address
 from monitord.record.messages import Message
-from monitord.settings import Name
+from monitord.settings import Name, explain
 
 TICK_S = 0.1
 PASSWORD_VARIABLE = "MONITORD_MQTT_PASSWORD"
@@ -207,7 +207,6 @@ def _parse(address: str, mqtt: dict[str, Any]) -> tuple[MqttSettings | None, str
         station = unquote(url.path.strip("/"))
         return MqttSettings.model_validate(keys), _NAME.validate_python(station) if station else None
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise UsageError(f"{fault['input']!r}: {fault['msg'].removeprefix('Value error, ')}") from error
+        raise UsageError(explain(error)) from error
     except ValueError as error:
         raise UsageError(str(error)) from error

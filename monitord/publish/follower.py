@@ -161,7 +161,7 @@ class Follower:
         if new:
             yield {**record, "type": "past_status"}
         if self._order(record).present is record and (self._status or new):
-            yield self._unknown("the status had expired when it came; are both clocks right?")
+            yield self._unknown("the status had expired when it came")
 
     def _mark(self, record: Message) -> bool:
         """Whether the record is new."""

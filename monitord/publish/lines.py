@@ -3,7 +3,18 @@
 from monitord.record.messages import Message
 
 BOOKKEEPING = frozenset(
-    {"certificate", "clock", "epoch", "fix", "hearing", "input", "past_status", "removal", "set_aside"}
+    {
+        "certificate",
+        "clock",
+        "epoch",
+        "fix",
+        "hearing",
+        "input",
+        "past_status",
+        "removal",
+        "seal",
+        "set_aside",
+    }
 )
 """Types that matter to an audit, and would bury the alerts on a screen."""
 

@@ -46,7 +46,7 @@ class ZmqLink:
             self._socket.connect(address)
         except zmq.ZMQError as error:
             self._socket.close()
-            raise UsageError(f"cannot connect to {address}: {zmq.strerror(error.errno)}") from error
+            raise UsageError(f"cannot connect to {address}: {error.strerror}") from error
 
     async def receive(self, timeout_s: float) -> bytes | None:
         if await self._socket.poll(round(1000 * timeout_s)):

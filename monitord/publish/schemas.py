@@ -26,7 +26,7 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def _descendants(parent: type) -> Iterator[type]:
+def _descendants(parent: type[Envelope]) -> Iterator[type]:
     for child in parent.__subclasses__():
         yield child
         yield from _descendants(child)

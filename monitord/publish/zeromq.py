@@ -145,7 +145,7 @@ class ZmqSink:
                 raise MonitordError(
                     f"zmq.bind: {address} is in use; stop what holds it, or choose another port"
                 ) from error
-            raise UsageError(f"zmq.bind: cannot bind {address}: {zmq.strerror(error.errno)}") from error
+            raise UsageError(f"zmq.bind: cannot bind {address}: {error.strerror}") from error
 
     def _publish(self, message: Message) -> None:
         self._send(wire.topic(message["station"], message["type"]).encode(), encode(message).encode())
