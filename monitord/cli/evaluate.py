@@ -6,9 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from monitord.cli.detectors import add_detector_options, chosen_detectors
-from monitord.cli.output import add_json_flag, plain, print_json, print_table
+from monitord.cli.output import add_json_flag, print_json
+from monitord.cli.scores import print_scores
 from monitord.errors import UsageError
-from monitord.offline.evaluate.scoring import WINDOW_S, Outcome
+from monitord.offline.evaluate.scoring import Outcome
 from monitord.offline.evaluate.study import Study
 from monitord.offline.evaluate.trial import GROUPS, Trial, find_recordings
 from monitord.record.messages import Message
@@ -93,7 +94,7 @@ def _report(args: argparse.Namespace, study: Study, outcomes: list[Outcome], mix
         for message in (*_errors(study, outcomes), *points, *results):
             print_json(message)
     else:
-        _print(study, results)
+        print_scores(study.choice, results)
     if args.curve or args.sheet:
         from monitord.offline.evaluate.pictures import draw_curves, draw_sheet
 
@@ -112,81 +113,3 @@ def _errors(study: Study, outcomes: Sequence[Outcome]) -> Iterator[Message]:
             yield {"type": "miss", **head, **{key: getattr(call, key) for key in (*box, "label")}}
         for found in outcome.false:
             yield {"type": "false_call", **head, **{key: found[key] for key in (*box, "channel", "score")}}
-
-
-def _share(result: Message, name: str, digits: int = 1) -> str | None:
-    if result[name] is None:
-        return None
-    return "{:.{d}f} ({:.{d}f}-{:.{d}f})".format(
-        *(100 * share for share in (result[name], *result[f"{name}_interval"])), d=digits
-    )
-
-
-def _rate(value: float | None) -> str | None:
-    return None if value is None else f"{value:.2f}"
-
-
-def _print(study: Study, results: list[Message]) -> None:
-    total = results[-1]
-    print(
-        plain(
-            f"{total['detector']} at threshold {total['threshold']:g}: {total['files']} files, {total['hours']:.3f} h"
-        )
-    )
-    if "mixed_db" in total:
-        print(
-            f"Simulated: {total['mixed_calls']} calls mixed in {total['mixed_db']:g} dB above the noise in their band"
-        )
-    else:
-        kinds = {
-            "Calls": study.choice.calls,
-            "Left out": study.choice.ignored,
-            "Other sounds": study.choice.others,
-        }
-        for kind, names in kinds.items():
-            if names or kind == "Calls":
-                listed = [name or "(blank)" for name in sorted(names)]
-                print(
-                    plain(f"{kind}: {', '.join(listed[:8]) or 'none labelled'}{', ...' * (len(listed) > 8)}")
-                )
-    if total["model_labelled"]:
-        print("These figures rest on model-labelled data, not on human labels.")
-    print()
-    print_table(
-        ["By call", "Heard", "Recall %", "Precision %", "False", "Call-free h", "False/h", "At most"],
-        (
-            [
-                r["group"] or "all",
-                f"{r['heard']}/{r['calls']}",
-                _share(r, "recall"),
-                _share(r, "precision"),
-                r["false"],
-                f"{r['call_free_hours']:.3f}",
-                _rate(r["false_per_hour"]),
-                _rate(r["false_per_hour_upper"]),
-            ]
-            for r in results
-        ),
-    )
-    print()
-    print_table(
-        [f"By {WINDOW_S:g} s window", "Heard", "Recall %", "False", "False %"],
-        (
-            [
-                r["group"] or "all",
-                f"{r['heard_windows']}/{r['call_windows']}",
-                _share(r, "window_recall"),
-                f"{r['false_windows']}/{r['free_windows']}",
-                _share(r, "window_false_share", 2),
-            ]
-            for r in results
-        ),
-    )
-    print()
-    if total["untimed_files"]:
-        print(
-            f"Files labelled with the call but no times: heard in {total['untimed_files_heard']} of {total['untimed_files']}."
-        )
-    print(
-        f"Intervals and upper bounds are 95 %; for all files together, the bootstrap drew {total['resampled']}."
-    )

@@ -104,7 +104,7 @@ class Copy:
         return cls(samples, fmt, faulty if faulty.any() else None, replace(criterion, settings=settings))
 
     def gaps(self) -> list[tuple[float, float]]:
-        """The seconds in which most channels are faulty. The record has those as gaps, not as poor hearing."""
+        """The seconds in which most channels are faulty. They are on record as gaps, not as poor hearing."""
         if self.faulty is None:
             return []
         edges = np.flatnonzero(np.diff(self.faulty.mean(axis=1) > 0.5, prepend=False, append=False))

@@ -19,8 +19,9 @@ MAX_APERTURE_M = 10_000
 
 _REACH_S = 3.0
 _MAX_BEARING_S = 20.0
-# A group holds chains of up to three linked calls, and the seventh of a chain stands alone. So no
-# decision rests on more than six links, however long a chorus lasts, and any span can be replayed.
+# A group holds chains of up to three linked calls. From the seventh of a chain on, calls join only within
+# a cell of the frame grid. So however long a chorus lasts, no decision rests on more than a few links,
+# and any span can be replayed.
 _GROUP_DEPTH = 3
 _LAST_DEPTH = 7
 
@@ -59,6 +60,7 @@ class _Link:
     group: _Group
     depth: int
     open_until: int
+    leads_cell: int | None
 
     @property
     def takes_more(self) -> bool:
@@ -85,7 +87,7 @@ class HydrophoneArray(Detector):
         self._links: list[_Link] = []
         self._groups: list[_Group] = []
         self.min_frames = detector.min_frames
-        linked_frames = (_LAST_DEPTH + _GROUP_DEPTH - 2) * self._reach
+        linked_frames = (_LAST_DEPTH + _GROUP_DEPTH - 1) * self._reach
         self.lead_in_frames = max(detector.lead_in_frames + linked_frames, self._history)
 
     def push(self, block: Block) -> Findings:
@@ -122,14 +124,19 @@ class HydrophoneArray(Detector):
             host = min(hosts, key=lambda link: (link.depth, abs(link.call.start_frame - call.start_frame)))
             group, depth = host.group, host.depth + 1
         else:
-            group, depth = _Group(), min(max((link.depth for link in earlier), default=0) + 1, _LAST_DEPTH)
+            depth = min(max((link.depth for link in earlier), default=0) + 1, _LAST_DEPTH)
+            cell = call.frame // self._reach
+            leaders = (link for link in earlier if link.leads_cell == cell)
+            group = next((link.group for link in leaders), _Group())
+        leads_cell = call.frame // self._reach if depth == _LAST_DEPTH and not group.calls else None
+        if not group.calls:
             self._groups.append(group)
         # A detector has searched to a call's end before it reports it, so this seldom adds any wait.
         open_until = max(
             call.end_frame - self.min_frames // 4,
             call.frame + self._travel + (call.end_frame - call.start_frame) // 4,
         )
-        link = _Link(call, group, depth, min(open_until, call.frame + self._reach))
+        link = _Link(call, group, depth, min(open_until, call.frame + self._reach), leads_cell)
         self._links.append(link)
         group.calls.append(call)
         group.open_until = max(group.open_until, link.open_until)

@@ -194,7 +194,7 @@ def _one_view(rows: list[Row]) -> list[Row]:
 
 
 def _number_reader(rows: list[Row]) -> Callable[[str], float | None]:
-    """Reads numbers with a decimal point or comma. Where one could be either, the rest of the table decides."""
+    """Reads numbers with a decimal point or comma. Where it could be either, the whole table decides."""
     cells = {" ".join(row.get(field, "").split()) for _, row in rows for field in _NUMBERS}
     fits = {mark: {cell for cell in cells if pattern.fullmatch(cell)} for mark, pattern in _NUMBER.items()}
     points, commas = len(fits["."] - fits[","]), len(fits[","] - fits["."])

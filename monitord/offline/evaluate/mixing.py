@@ -103,15 +103,16 @@ def noise_power(samples: np.ndarray, rate_hz: float, frame: int, band_hz: tuple[
 def mix(path: Path, truth: Truth, draw: Draw, snr_db: float, rng: np.random.Generator, out: Path) -> Truth:
     """Write the mixture to `out`, and return its labels. Calls that were there already are ignored."""
     noise, rate_hz = first_channel(path)
-    samples, calls = noise.copy(), []
+    samples, calls, tails = noise.copy(), [], []
     own = truth.calls + truth.ignored + truth.untimed
     for frame, wave in place(lambda: draw(rate_hz, rng), len(noise), rate_hz, [*map(span, own)], rng):
         power = noise_power(noise, rate_hz, frame, wave.band_hz) * 10 ** (snr_db / 10)
         samples[frame : frame + len(wave.samples)] += np.sqrt(power) * wave.samples
-        start_s, end_s = frame / rate_hz, (frame + len(wave.samples)) / rate_hz
+        start_s, end_s = ((frame + edge) / rate_hz for edge in wave.core)
         calls.append(Label(out.name, start_s, end_s, *wave.band_hz, "mixed in", truth.session, False, out))
+        tails.append(replace(calls[-1], start_s=frame / rate_hz, end_s=(frame + len(wave.samples)) / rate_hz))
     # Loud calls must not run into the rail, where they would count as clipped.
     if np.nanmax(np.abs(samples)) > max(np.nanmax(np.abs(noise)), 0.9):
         samples *= 0.9 / np.nanmax(np.abs(samples))
     soundfile.write(out, samples, round(rate_hz), "FLOAT")
-    return replace(truth, calls=calls, ignored=own, untimed=[])
+    return replace(truth, calls=calls, ignored=own + tails, untimed=[])

@@ -55,7 +55,7 @@ GROUPS: dict[str, Callable[[Recording, Truth], str]] = {
     "site": lambda recording, truth: truth.session.split("_")[0] or recording.path.resolve().parent.name,
     "session": lambda recording, truth: truth.session or recording.path.resolve().parent.name,
     "day": _day,
-    "file": lambda recording, _: str(recording.path),
+    "file": lambda recording, _: recording.path.name,
 }
 
 

@@ -1,0 +1,84 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import soundfile
+
+from monitord.detect.masking import Masking, NoiseFloor
+from monitord.stream.blocks import Block, Format
+from monitord.stream.sweeps import sweep
+
+RATE, FIN_HZ = 250, (14, 32)
+
+
+def noise(seconds, rms=0.001):
+    return np.random.default_rng(0).normal(0, rms, seconds * RATE)
+
+
+def readings(samples, rate_hz=RATE, band_hz=FIN_HZ, step=2500):
+    floor = NoiseFloor(Format(Fraction(rate_hz), 1, "float64"), band_hz)
+    blocks = (Block(samples[at : at + step, None], at) for at in range(0, len(samples), step))
+    return [(frame / rate_hz, low, middle) for block in blocks for frame, low, middle in floor.push(block)]
+
+
+def masked_seconds(*args):
+    masking, times_s = Masking(1, 18), []
+    for reading in readings(*args):
+        masking.update(*reading)
+        times_s += [reading[0]] * bool(masking.masked[0])
+    return times_s
+
+
+@pytest.mark.parametrize(("rate_hz", "band_hz"), [(250, FIN_HZ), (8000, FIN_HZ), (48000, (2000, 22000))])
+def test_the_level_is_the_power_in_the_band(rate_hz, band_hz):
+    samples = np.random.default_rng(0).normal(0.3, 0.01, 30 * rate_hz)
+    expected_db = 10 * np.log10(0.01**2 * (band_hz[1] - band_hz[0]) / (rate_hz / 2))
+    assert readings(samples, rate_hz, band_hz)[-1][2] == pytest.approx([expected_db], abs=1.5)
+
+
+def test_readings_do_not_depend_on_the_blocks():
+    assert readings(noise(60), step=17) == readings(noise(60), step=10_000)
+
+
+def test_a_ship_masks_soon_and_for_as_long_as_it_stays():
+    samples = noise(9000)
+    samples[100 * RATE : 8800 * RATE] *= 20
+    times_s = masked_seconds(samples)
+    assert 100 < times_s[0] < 125
+    assert 8795 < times_s[-1] < 8812
+    assert np.diff(times_s).max() < 6
+
+
+@pytest.mark.parametrize("rms", [1e-7, 0.2])
+def test_steady_noise_of_any_level_never_masks(rms):
+    assert not masked_seconds(noise(1800, rms))
+
+
+@pytest.mark.parametrize(
+    ("sound", "every_s"),
+    [(sweep(25, 16, 1, RATE), 4), (np.sign(noise(1)), 10), (sweep(22, 21, 15, RATE), 18)],
+)
+def test_loud_calls_and_shots_do_not_mask(sound, every_s):
+    samples = noise(1200)
+    for at in range(60 * RATE, 1150 * RATE, every_s * RATE):
+        samples[at : at + len(sound)] += 0.5 * sound
+    assert not masked_seconds(samples)
+
+
+def test_a_brief_dropout_is_not_taken_for_the_quiet_of_the_sea():
+    samples = noise(300)
+    samples[100 * RATE : 108 * RATE] *= 1e-3
+    assert not masked_seconds(samples)
+
+
+@pytest.mark.parametrize(
+    ("name", "band_hz"),
+    [
+        ("baleen/dclde2013/NOPP6_EST_20090329_121500.flac", FIN_HZ),
+        ("baleen/dclde2013/NOPP6_EST_20090329_121500.flac", (50, 300)),
+        ("baleen/mbari-mars/MARS-20150910T000000Z-2kHz.wav", (40, 48)),
+        ("whistles/sanctsound-mp3/CI05_04_soundscape_20200207T153747Z.mp3", (2000, 22000)),
+    ],
+)
+def test_a_sea_full_of_real_calls_does_not_mask(data, name, band_hz):
+    assert not masked_seconds(*soundfile.read(data / name), band_hz, 100_000)
