@@ -136,9 +136,8 @@ class Model:
         columns = tiles * self._front_end.tile_columns + self._context_columns
         features = np.random.default_rng(0).standard_normal((planes, columns, values), np.float32)
         alone = self._run_tiles(features)
-        if [output.shape[:1] + (output.ndim,) for output in alone] != [
-            (tiles * self._tile_steps, rank) for rank in (1, 2)[: len(alone)]
-        ]:
+        steps = tiles * self._tile_steps
+        if any(len(output) != steps or output.ndim != rank for rank, output in enumerate(alone, 1)):
             raise ValueError("it does not give one score a step")
         return self._context_columns > 0 and all(map(np.array_equal, alone, self._run(features)))
 

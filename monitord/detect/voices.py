@@ -43,15 +43,18 @@ def whistle_contour(rng: Generator) -> np.ndarray:
         shape = wander(rng, len(x), 2 + duration_s * between(rng, 1, 8))
     shape = (shape - shape.min()) / np.ptp(shape)
     low_hz = rng.triangular(3000, 6500, 15000)
-    span_hz = between(rng, 1200, 13000) if rng.random() < 0.85 else between(rng, 500, 1500)
-    span_hz = min(max(span_hz, 5200 - low_hz), 21000 - low_hz)
+    span_hz = min(max(between(rng, 1200, 13000), 5200 - low_hz), 21000 - low_hz)
+    if kind < 0.45 and rng.random() < 0.3:
+        # The larger species whistle low and almost flat.
+        low_hz = between(rng, 4200, 11000)
+        span_hz = low_hz * between(rng, 0.06, 0.2)
     return low_hz + span_hz * (shape if rng.random() < 0.5 else 1 - shape)
 
 
 def upcall_contour(rng: Generator) -> np.ndarray:
     """About a second from near 100 Hz to near 200 Hz, often slow or dipping at first."""
-    x = progress(rng.triangular(0.5, 1.0, 1.7))
-    start_hz, rise_hz = rng.triangular(55, 95, 145), rng.triangular(45, 90, 190)
+    x = progress(rng.triangular(0.45, 0.95, 1.8))
+    start_hz, rise_hz = rng.triangular(55, 95, 145), rng.triangular(40, 80, 190)
     shape = x if rng.random() < 0.15 else x ** rng.uniform(0.9, 3.2)
     if rng.random() < 0.6:
         scoop = between(rng, 0.03, 0.4) * (1 - x) ** rng.uniform(3, 7)
