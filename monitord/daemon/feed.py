@@ -24,6 +24,8 @@ from monitord.stream.times import to_iso
 
 _MAX_REELS = 1000
 _CURSOR_S = 1.0
+_CATCH_UP_S = 10.0
+"""How long a stop searches a backlog of files. What is left waits in the archive for the next run."""
 _READ_AHEAD_S = 2.0
 """How long a stop waits for the samples that would settle the open calls of a source of files."""
 _BATCH_BYTES_PER_S, _BATCH_S = 4 * 2**20, 0.5
@@ -95,13 +97,17 @@ class Feed:
                 await asyncio.to_thread(thread.shutdown)
         self.state.ended = True
 
-    def stop(self) -> None:
+    async def stop(self) -> None:
         """A live source is flushed. Files are read a little further, so that no call is cut in two."""
         if self._source.live:
             self._stop.set()
-        else:
-            self._pausing, self._source.speed = True, 0
-            self._arrived.set()
+            return
+        deadline_s, calm = time.monotonic() + _CATCH_UP_S, 0
+        while calm < 3 and time.monotonic() < deadline_s and not self.state.ended:
+            calm = calm + 1 if self.lag_s < 1 or not self._source.speed else 0
+            await asyncio.sleep(0.05)
+        self._pausing, self._source.speed = True, 0
+        self._arrived.set()
 
     async def _ingest(self) -> None:
         events = self._source.events(self._stop, self._resume)

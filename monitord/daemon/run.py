@@ -41,6 +41,7 @@ async def keep_watch(
         vitals = Vitals(station, feeds, housekeeping)
         metrics = await _start_sinks(stack, config, outbox)
         stack.callback(vitals.beat)
+        stack.push_async_callback(outbox.seal)
         for feed in feeds:
             await feed.recover()
         await _raise_standing_alarms(config, outbox)
@@ -110,8 +111,7 @@ async def _run(feeds: list[Feed], stop: asyncio.Event, vitals: Vitals, housekeep
     async def stop_feeds() -> None:
         await stop.wait()
         log.info("stopping")
-        for feed in feeds:
-            feed.stop()
+        await asyncio.gather(*(feed.stop() for feed in feeds))
 
     try:
         async with asyncio.TaskGroup() as group:

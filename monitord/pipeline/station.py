@@ -50,7 +50,7 @@ class SourceState:
     @property
     def searched_steady_s(self) -> float | None:
         progress = self.progress
-        return progress and progress.epoch.at(progress.searched_frame).steady_ns / 1e9
+        return progress.epoch.end_at(progress.searched_frame).steady_ns / 1e9 if progress else None
 
     def now_steady_s(self) -> float | None:
         """The present. Paced, it runs on while the source is silent; flat out, it is the search's place."""

@@ -13,6 +13,7 @@ from monitord.record.durable import write_whole
 from monitord.record.messages import Message
 
 PRIVATE_KEY, PUBLIC_KEY = "station.key", "station.pub"
+SIGNED = ("certificate", "seal")
 
 
 def signed_bytes(certificate: Message) -> bytes:
@@ -70,8 +71,7 @@ class Signer:
         if not (data_dir / PUBLIC_KEY).exists() or (data_dir / PUBLIC_KEY).read_bytes() != public:
             write_whole(data_dir / PUBLIC_KEY, public)
 
-    def sign(self, certificate: Message, head: str, previous: Message | None) -> Message:
-        """Tie a certificate to the row before it, and to its source's previous certificate."""
-        link = previous and certificate_hash(previous)
-        complete = {**certificate, "previous": link, "head": head, "public_key": self._public_hex}
+    def sign(self, record: Message, head: str) -> Message:
+        """Tie a certificate or a seal to the row before it."""
+        complete = {**record, "head": head, "public_key": self._public_hex}
         return {**complete, "signature": self._key.sign(signed_bytes(complete)).hex()}

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from monitord.errors import InputError
-from monitord.record.certificates import Signer
+from monitord.record.certificates import SIGNED, Signer, certificate_hash
 from monitord.record.durable import sync_folder
 from monitord.record.messages import Message
 from monitord.stream.times import to_iso
@@ -264,7 +264,9 @@ class LedgerWriter(Ledger):
                 message = {**self.stamped(draft), "seq": seq + 1, "recorded": recorded}
                 if message["type"] == "certificate":
                     previous = db.execute(_LAST_CERTIFICATE, [message["source"]]).fetchone()
-                    message = self._signer.sign(message, head, previous and json.loads(previous[0]))
+                    message["previous"] = previous and certificate_hash(json.loads(previous[0]))
+                if message["type"] in SIGNED:
+                    message = self._signer.sign(message, head)
                 row = Row.following(head, message, encode(message))
                 db.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", row)
                 seq, head = row.seq, row.hash

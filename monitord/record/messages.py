@@ -183,6 +183,17 @@ class Certificate(Span):
 
 
 @dataclass(kw_only=True)
+class Seal(Record):
+    """Signs the records that follow the last certificate, when the daemon exits."""
+
+    type: Literal["seal"] = "seal"
+    time: str
+    head: str = ""
+    public_key: str = ""
+    signature: str = ""
+
+
+@dataclass(kw_only=True)
 class Removal(Span):
     """Archived samples are gone, so the span cannot be replayed."""
 

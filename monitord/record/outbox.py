@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from monitord.errors import InputError, MonitordError
+from monitord.record.certificates import SIGNED
 from monitord.record.ledger import LedgerWriter
-from monitord.record.messages import Alarm, Message, Record, record_id
+from monitord.record.messages import Alarm, Message, Record, Seal, record_id
 from monitord.stream.times import to_iso
 
 MAX_UNSTORED = 200_000
@@ -125,10 +126,16 @@ class Outbox:
         new = {message["id"]: message for message in messages if message["id"] not in self.unstored}
         self.unstored.update(new)
         # A certificate means nothing until it is signed into the chain.
-        return [self.ledger.stamped(message) for message in new.values() if message["type"] != "certificate"]
+        return [self.ledger.stamped(message) for message in new.values() if message["type"] not in SIGNED]
+
+    async def seal(self) -> None:
+        """A last try for whatever is unstored, and a signature over whatever is unsigned."""
+        await self.commit([])
+        if not self.unstored and (last := self.ledger.latest()) and last["type"] not in SIGNED:
+            now = to_iso(time.time_ns())
+            await self.commit([Seal(id=record_id("seal", last["id"]), steady_s=self.steady_s(), time=now)])
 
     async def close(self) -> None:
-        await self.commit([])  # A last try for whatever is unstored.
         async with self._turn:
             self._thread.shutdown()
             self.ledger.close()

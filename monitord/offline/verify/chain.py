@@ -33,7 +33,7 @@ class ChainWalk:
         """The latest record of each gap between a source's epochs."""
         self.first_seq, self.reaches_end = 1, True
         self._ledger, self._verdict = ledger, verdict
-        self._previous: dict[str, Message | None] = {}
+        self._previous: dict[str, Message] = {}
         self._unlisted: defaultdict[str, dict[str, Message]] = defaultdict(dict)
         verdict.public_key = key
 
@@ -99,6 +99,9 @@ class ChainWalk:
             self._broken(seq, f"record {seq} ({row.type}) was edited or moved")
         if row.type == "certificate":
             self._certificate(message, digest)
+        elif row.type == "seal":
+            if faults := self._signing_faults(message, digest):
+                self._broken(seq, f"seal {seq}: {'; '.join(faults)}")
         elif row.type == "gap":
             self._gap(message)
         elif row.type == "epoch":
@@ -114,28 +117,31 @@ class ChainWalk:
         gaps = self.outages[gap["source"]] if gap["epoch"] is None else self._account(gap).gaps
         gaps[gap["gap_id"]] = gap
 
-    def _certificate(self, certificate: Message, head: str) -> None:
-        verdict, source = self._verdict, certificate["source"]
-        verdict.certificates, verdict.unsigned_records = verdict.certificates + 1, 0
-        verdict.public_key = verdict.public_key or certificate["public_key"]
-        if source not in self._previous:
-            earlier = self._ledger.select(
-                "certificate", source=source, before_seq=self.first_seq, newest_first=True
-            )
-            self._previous[source] = next(earlier, None)
-        previous, self._previous[source] = self._previous[source], certificate
+    def _signing_faults(self, record: Message, head: str) -> list[str]:
+        verdict, key = self._verdict, record["public_key"]
+        verdict.public_key, verdict.unsigned_records = verdict.public_key or key, 0
         checks = {
-            "its signature is false": signature_holds(certificate),
-            f"it is signed by another key, {certificate['public_key']}": certificate["public_key"]
-            == verdict.public_key,
-            "a record before it was edited, removed or moved": certificate["head"] == head,
-            "it does not follow the previous one": certificate["previous"]
-            == (previous and certificate_hash(previous)),
-            "frames before it have no certificate": _follows(previous, certificate),
+            "its signature is false": signature_holds(record),
+            f"it is signed by another key, {key}": key == verdict.public_key,
+            "a record before it was edited, removed or moved": record["head"] == head,
         }
-        faults = [fault for fault, holds in checks.items() if not holds] or self._accounting(certificate)
-        if faults:
-            verdict.fail(f"certificate {certificate['seq']}: {'; '.join(faults)}", certificate)
+        return [fault for fault, holds in checks.items() if not holds]
+
+    def _certificate(self, certificate: Message, head: str) -> None:
+        source = certificate["source"]
+        self._verdict.certificates += 1
+        earlier = self._ledger.select(
+            "certificate", source=source, before_seq=self.first_seq, newest_first=True
+        )
+        previous = self._previous.get(source) or next(earlier, None)
+        self._previous[source] = certificate
+        faults = self._signing_faults(certificate, head)
+        if certificate["previous"] != (previous and certificate_hash(previous)):
+            faults.append("it does not follow the previous one")
+        if not _follows(previous, certificate):
+            faults.append("frames before it have no certificate")
+        if faults := faults or self._accounting(certificate):
+            self._verdict.fail(f"certificate {certificate['seq']}: {'; '.join(faults)}", certificate)
         kept = {key: certificate[key] for key in (*_KEPT, "last", "samples_sha256")}
         self._account(certificate).spans.append(kept)
 

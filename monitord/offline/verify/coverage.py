@@ -51,11 +51,11 @@ def _check_pause(verdict: Verdict, last: Message, start: Message, outages: list[
 
 def _add_gaps(verdict: Verdict, gaps: list[Message]) -> None:
     """Time in which any channel had that cause, so that gaps side by side count once."""
-    reached: dict[str, float] = {}
+    reached = defaultdict[str, float](float)
     for gap in sorted(gaps, key=lambda gap: gap["steady_s"]):
         if gap["open"]:
             verdict.open_gaps += 1
             continue
-        start_s = max(gap["steady_s"], reached.get(gap["cause"], gap["steady_s"]))
+        start_s = max(gap["steady_s"], reached[gap["cause"]])
         reached[gap["cause"]] = max(gap["steady_end_s"], start_s)
         verdict.gaps_s[gap["cause"]] += reached[gap["cause"]] - start_s

@@ -91,10 +91,10 @@ class Replay:
             verdict.fail("its criteria are not those of its epoch", span)
         for fault in self._faults:
             if _event_frame(fault) < end and fault not in self._recorded:
-                verdict.fail(
-                    f"channels {fault.channels[:8]} were {fault.cause} from frame {fault.start_frame}, and no gap says so",
-                    span,
+                what = (
+                    f"channels {list(fault.channels[:8])} were {fault.cause} from frame {fault.start_frame}"
                 )
+                verdict.fail(f"{what}, and no gap says so", span)
         windows = Counter[str]()
         for frame, name, count in self._windows:
             windows[name] += count * (frame < end)

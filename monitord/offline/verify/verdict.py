@@ -1,8 +1,7 @@
 """What an audit found, and how it is put to a reader."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 from monitord.record.messages import Message
 
@@ -21,8 +20,8 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def _by_cause(seconds: Counter[str]) -> str:
-    return ", ".join(f"{cause} {_duration(total)}" for cause, total in seconds.most_common())
+def _by_cause(seconds: dict[str, float]) -> str:
+    return ", ".join(f"{cause} {_duration(total)}" for cause, total in sorted(seconds.items()))
 
 
 @dataclass
@@ -43,8 +42,8 @@ class Verdict:
     borderline: int = 0
     screened: bool = False
     open_gaps: int = 0
-    gaps_s: Any = field(default_factory=Counter)
-    not_replayable_s: Any = field(default_factory=Counter)
+    gaps_s: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    not_replayable_s: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     @property
     def ok(self) -> bool:
@@ -63,7 +62,8 @@ class Verdict:
         if not self.replayed_s:
             return "The record is whole, but no samples could be replayed, so this audit does not say."
         outside = " outside the gaps" if self.gaps_s or self.open_gaps else ""
-        return f"No. In the {_duration(self.replayed_s)} replayed, each call{outside} that meets the criteria is on record."
+        length = _duration(self.replayed_s)
+        return f"No. In the {length} replayed, each call{outside} that meets the criteria is on record."
 
     def lines(self) -> list[str]:
         lines = [f"Did it miss one? {self._answer()}", *(f"FAILED: {failure}" for failure in self.failures)]
@@ -94,7 +94,8 @@ class Verdict:
             lines.append(f"Not replayable: {_by_cause(self.not_replayable_s)}.")
         if self.uncertified_s or self.unsigned_records:
             lines.append(
-                f"Not yet certified: {_duration(self.uncertified_s)} of samples and {self.unsigned_records} records."
+                f"Not yet certified: {_duration(self.uncertified_s)} of samples, "
+                f"and the last {self.unsigned_records} records."
             )
         return lines
 
