@@ -29,6 +29,7 @@ NEVER = Spell(-inf, -inf, "")
 class Stretch(NamedTuple):
     start_s: float
     end_s: float
+    cause: str
     brief: bool
     brief_before_s: float
     """The total length of the brief stretches before this one."""
@@ -61,18 +62,17 @@ class Deafness:
         before_s = self._brief_until_s(start_s)
         brief = end_s - start_s < self._rules.brief_gap_s
         deaf_from_s = inf if brief else start_s + self._rules.brief_gap_s
-        until_s = end_s
+        until_s, said = end_s, cause
         if (crowded_s := self._crowded_s(start_s, end_s, before_s)) < deaf_from_s:
             deaf_from_s = crowded_s
-            if brief:
-                # A minute's grace, or hammer blows near the limit would flip the state at each one.
-                until_s = end_s + MINUTE_S
-                cause = f"{cause}, for {self._rules.brief_gap_share * 100:g} % of a minute or more"
+            said = f"{cause}, for {self._rules.brief_gap_share * 100:g} % of a minute or more"
+            # A minute's grace, or hammer blows near the limit would flip the state at each one.
+            until_s += MINUTE_S * brief
         spell = earlier
         if deaf_from_s < inf:
             since_s = earlier.since_s if deaf_from_s <= earlier.until_s else start_s
-            spell = Spell(since_s, max(until_s, earlier.until_s), cause)
-        self._stretches.append(Stretch(start_s, end_s, brief, before_s, deaf_from_s, earlier, spell))
+            spell = Spell(since_s, max(until_s, earlier.until_s), said)
+        self._stretches.append(Stretch(start_s, end_s, cause, brief, before_s, deaf_from_s, earlier, spell))
 
     def _crowded_s(self, start_s: float, end_s: float, before_s: float) -> float:
         """When a new stretch brings the last minute's brief gaps to their limit."""
@@ -104,6 +104,8 @@ class Deafness:
         """The latest spell that had begun by then. The watch is deaf while `at_s < until_s`."""
         if (stretch := self._last(at_s)) is None:
             return NEVER
+        if not stretch.brief and at_s >= stretch.start_s + self._rules.brief_gap_s:
+            return stretch.spell._replace(cause=stretch.cause)
         return stretch.spell if stretch.deaf_from_s <= at_s else stretch.earlier
 
     def unheard(self, at_s: float) -> bool:
@@ -134,4 +136,5 @@ class Deafness:
         if index:
             stretch = self._stretches[index - 1]
             edges += [stretch.end_s, stretch.deaf_from_s, stretch.earlier.until_s, stretch.spell.until_s]
+            edges.append(inf if stretch.brief else stretch.start_s + self._rules.brief_gap_s)
         return min((edge for edge in edges if edge > after_s), default=inf)

@@ -20,8 +20,9 @@ MAX_SENTENCE_BYTES = 256
 
 # Multiplexers put tag blocks and time stamps before a sentence, and some send no line ends.
 _SENTENCE = re.compile(rb"\$[A-OQ-Z][A-Z](?:RMC|GGA|GLL|GNS|HDT|THS|VTG),[ -#%-)+-~]{0,200}\*[0-9A-Fa-f]{2}")
-_NO_FIX_MODES = "NEMS"
-"""Not valid, dead reckoning, entered by hand, and simulated."""
+_FIX_QUALITIES = (1, 2, 3, 4, 5, 9)
+_NO_FIX_MODES = "NVEMS"
+"""No fix, not valid, dead reckoning, entered by hand, and simulated."""
 
 
 class Reading(NamedTuple):
@@ -69,19 +70,17 @@ class Decoder:
     def _take(self, sentence: Any) -> Position | None:
         fields, kind = vars(sentence), sentence.msgID
         mode = str(fields.get("posMode") or fields.get("mi") or "A")
-        valid = fields.get("status", "A") == "A" and bool(mode.strip(_NO_FIX_MODES + "V"))
+        valid = fields.get("status", "A") == "A" and bool(mode.strip(_NO_FIX_MODES))
         if kind in ("HDT", "THS"):
             self._set("heading", fields.get("headingT", fields.get("headt")) if valid else None)
         elif kind in ("RMC", "VTG"):
             self._set("course", fields.get("cog", fields.get("cogt")) if valid else None)
             self._set("speed", fields.get("spd", fields.get("sogn")) if valid else None)
         latitude, longitude = _number(fields.get("lat"), 90), _number(fields.get("lon"), 180)
-        if (
-            not valid
-            or fields.get("quality", 1) not in (1, 2, 3, 4, 5, 9)
-            or latitude is None
-            or longitude is None
-        ):
+        if kind == "GGA":
+            valid = fields.get("quality") in _FIX_QUALITIES
+        signed = fields.get("NS") in ("N", "S") and fields.get("EW") in ("E", "W")
+        if not valid or not signed or latitude is None or longitude is None:
             return None
         # A frozen multiplexer repeats its last sentence. A live receiver's time moves on.
         stamp = fields.get("time")

@@ -23,7 +23,7 @@ def unmeasurable(fmt: Format, calibration: CalibrationSettings) -> str | None:
     if fmt.medium != "water":
         return "a fibre senses strain, which is not pressure"
     if calibration.channel >= fmt.channels:
-        return f"the calibration is for channel {calibration.channel}, and channels count from 0 to {fmt.channels - 1}"
+        return f"channel {calibration.channel} is calibrated, but the source has only 0 to {fmt.channels - 1}"
     return None
 
 

@@ -102,9 +102,12 @@ class _Judge:
         left_s = wait_s - self.deafness.heard_s(from_s, to_s)
         if left_s <= DONE_S:
             return 0.0
-        if not self.deaf and not self.deafness.unheard(to_s):
-            self._expect(max(from_s, to_s) + left_s)
-        return left_s
+        if self.deaf or self.deafness.unheard(to_s):
+            return left_s
+        due_s = max(from_s, to_s) + left_s
+        self._expect(due_s)
+        # The countdown runs on through the seconds that are not yet settled, and stops just short of 0.
+        return max(min(left_s, due_s - self.moment.at_s), 0.1)
 
     def _holds(self) -> list[Hold]:
         holds = []
