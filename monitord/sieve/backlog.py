@@ -3,10 +3,10 @@
 import numpy as np
 
 from monitord.sieve.jit import kernel
-from monitord.sieve.simd import LANES, aligned, item, load, store
+from monitord.sieve.simd import LANES, SQUARE, aligned, item, load, prefetch, store
 
-_ROWS_AT_ONCE = 8
-"""Reading a few rows side by side keeps both the reads and the writes sequential."""
+_AHEAD = 1536
+"""Samples between a prefetch and their use: enough to cover a read from main memory."""
 
 
 class Backlog:
@@ -20,11 +20,15 @@ class Backlog:
         self.slices = slices(channels)
         self.rows = 0
         width = channels if self.slices > 1 else LANES
-        self.groups = aligned((-(-channels // width), rows, width), dtype)
+        self.groups = np.empty((-(-channels // width), 0, width), dtype)
+        self.reshape(dtype, rows)
 
     def reshape(self, dtype: np.dtype, rows: int) -> None:
+        """Make room for `rows` in all, and for a kernel to read on to the end of a square."""
         held = self.groups[:, : self.rows]
-        self.groups = aligned((len(held), rows, held.shape[2]), dtype)
+        self.capacity = rows
+        # An odd number of rows keeps the groups from competing for the same cache sets.
+        self.groups = aligned((len(held), rows + SQUARE | 1, held.shape[2]), dtype)
         self.groups[:, : self.rows] = held
 
     def append(self, frames: np.ndarray) -> None:
@@ -45,12 +49,11 @@ def slices(channels: int) -> int:
 def _deal(frames: np.ndarray, groups: np.ndarray, to: int) -> None:
     count, channels = frames.shape
     whole = channels // LANES
-    for first in range(0, count, _ROWS_AT_ONCE):
-        end = min(first + _ROWS_AT_ONCE, count)
+    for row in range(count):
         for group in range(whole):
-            for row in range(first, end):
-                lanes = load(frames, row * channels + group * LANES)
-                store(groups, (group * groups.shape[1] + to + row) * LANES, lanes)
-        for row in range(first, end):
-            for lane in range(channels - whole * LANES):
-                groups[whole, to + row, lane] = item(frames, row * channels + whole * LANES + lane)
+            at = row * channels + group * LANES
+            for line in range(0, LANES, 16):
+                prefetch(frames, at + line + _AHEAD)
+            store(groups, (group * groups.shape[1] + to + row) * LANES, load(frames, at))
+        for lane in range(channels - whole * LANES):
+            groups[whole, to + row, lane] = item(frames, row * channels + whole * LANES + lane)

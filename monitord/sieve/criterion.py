@@ -31,8 +31,13 @@ class Counts:
         )
 
 
+def join(parts: list[np.ndarray]) -> np.ndarray:
+    """Concatenate matches as plain words, since NumPy joins structured arrays a field at a time."""
+    return np.concatenate([np.empty(0, np.int64), *(part.view(np.int64) for part in parts)]).view(MATCH)
+
+
 def tie_margin(length: int) -> float:
-    """More than rounding can move a float64 score. One this close below the threshold counts as reaching it."""
+    """More than rounding can move a float64 score. A score this close to the threshold reaches it."""
     return (length + 64) * 2.0**-49
 
 

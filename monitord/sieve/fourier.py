@@ -211,7 +211,7 @@ def screen_by_fourier(fourier: Fourier, tile: Tile, quads: int) -> None:
     for first in range(0, quads, fourier.hop // QUAD):
         for piece in range(pieces):
             _transform(fourier, tile.samples, first * QUAD + piece * fourier.piece, piece)
-        _, _, whole = energies(tile, first, first + -(-((pieces - 1) * fourier.piece + size) // QUAD))
+        _, whole = energies(tile, first, first + -(-((pieces - 1) * fourier.piece + size) // QUAD))
         # A lane shares its rounding with the one that is the other part of the same complex number.
         norm = sqrt(whole)
         rounding = sqrt(fma(times_i(norm), times_i(norm), whole)) * fourier.allowance

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitord.sieve.band import NO_BAND, Band, BandPlan, plan_band, survivor_cycles
+from monitord.sieve.band import Band
+from monitord.sieve.basis import NO_BAND, Fit, fit_band, survivor_cycles
 from monitord.sieve.criterion import Counts
 from monitord.sieve.fourier import NO_FOURIER, Fourier, Layout, layouts, make_fourier
-from monitord.sieve.simd import LANES, aligned
-from monitord.sieve.sweep import Scratch
+from monitord.sieve.simd import LANES, SQUARE
+from monitord.sieve.sweep import Scratch, make_scratch
 from monitord.sieve.tile import QUAD, Tile, make_tile
 
 _BATCH_SAMPLES = 1 << 26
@@ -41,8 +42,8 @@ class Planner:
         self._fourier: tuple[Layout, Fourier] | None = None
 
     @cached_property
-    def _band(self) -> BandPlan | None:
-        return plan_band(self._templates, self._threshold)
+    def _fit(self) -> Fit | None:
+        return fit_band(self._templates, self._threshold)
 
     def batch_lags(self, channels: int) -> int:
         """The lags in a lane that are worth waiting for: whole hops of the most efficient transform."""
@@ -73,16 +74,15 @@ class Planner:
     def _make(self, lags: int, dtype: np.dtype, try_band: bool) -> Plan:
         count, length = self._templates.shape
         layout = min(layouts(length, lags), key=lambda layout: layout.cycles(lags, count))
-        banded = self._band if try_band else None
-        spare_cycles = layout.cycles(lags, count) - banded.cycles_per_lag * lags if banded else 0
-        if banded and spare_cycles > 0:
-            band, fourier, rows = banded.band, NO_FOURIER, banded.rows(lags)
+        fit = self._fit if try_band else None
+        spare_cycles = layout.cycles(lags, count) - fit.cycles_per_lag * lags if fit else 0
+        if fit and spare_cycles > 0:
+            (band, rows), fourier = fit.sized_for(lags), NO_FOURIER
         else:
             if self._fourier is None or self._fourier[0] != layout:
                 self._fourier = layout, make_fourier(self._templates, layout)
             band, fourier, rows = NO_BAND, self._fourier[1], layout.rows(lags)
-        rows = -(-(rows + QUAD) // QUAD) * QUAD
-        # An odd number of cache lines to a stream keeps the lanes from competing for the same cache sets.
-        streams = aligned((LANES, (rows // 32 + 1) * 32 + 16), dtype)
-        scratch = Scratch(aligned((rows, LANES), dtype), streams, np.zeros(LANES, np.int64))
-        return Plan(band, fourier, make_tile(rows, lags, count), scratch, spare_cycles)
+        rows = (rows // SQUARE + 1) * SQUARE
+        return Plan(
+            band, fourier, make_tile(rows, lags, count), make_scratch(rows, count, dtype), spare_cycles
+        )

@@ -7,25 +7,12 @@ import numpy as np
 
 from monitord.sieve.criterion import tie_margin
 from monitord.sieve.jit import inlined, routine
-from monitord.sieve.simd import (
-    RUN,
-    aligned,
-    double,
-    fill_run,
-    fma,
-    item,
-    load_run,
-    load_short_run,
-    store,
-    total,
-)
+from monitord.sieve.simd import RUN, aligned, double, fma, item, load_run, load_short_run, total
 
 
 class Scorer(NamedTuple):
     templates: np.ndarray
-    """(count, whole runs), padded with zeros."""
-    window: np.ndarray
-    """The window last centred, padded likewise."""
+    """A row for each, padded with zeros to a whole number of runs."""
     length: int
     threshold: float
     lowest: float
@@ -36,65 +23,52 @@ def make_scorer(templates: np.ndarray, threshold: float) -> Scorer:
     count, length = templates.shape
     padded = aligned((count, -(-length // RUN) * RUN), np.float64)
     padded[:, :length] = templates
-    return Scorer(
-        padded, aligned(padded.shape[1:], np.float64), length, threshold, threshold - tie_margin(length)
-    )
+    return Scorer(padded, length, threshold, threshold - tie_margin(length))
 
 
 @inlined
-def _shift(samples: np.ndarray, at: int, length: int, window: np.ndarray) -> tuple[float, float]:
-    """Write the samples less the first to `window`; return their sum and the sum of their squares."""
-    first = item(samples, at)
-    sums = squares = fill_run(0.0)
-    whole = (length - 1) // RUN * RUN
-    for index in range(0, whole, RUN):
+def _moments(scorer: Scorer, template: int, samples: np.ndarray, at: int) -> tuple[float, float, float]:
+    """Of the samples less the first: their sum, the sum of their squares, and their dot with the template."""
+    width = scorer.templates.shape[1]
+    first, last = item(samples, at), width - RUN
+    run = double(load_short_run(samples, at + last, scorer.length - last, first)) - first
+    sums, squares, dots = run, run * run, run * load_run(scorer.templates, template * width + last)
+    for index in range(0, last, RUN):
         run = double(load_run(samples, at + index)) - first
-        store(window, index, run)
         sums, squares = sums + run, fma(run, run, squares)
-    run = double(load_short_run(samples, at + whole, length - whole, first)) - first
-    store(window, whole, run)
-    return total(sums + run), total(fma(run, run, squares))
+        dots = fma(run, load_run(scorer.templates, template * width + index), dots)
+    return total(sums), total(squares), total(dots)
 
 
 @routine
-def _centre_with_care(samples: np.ndarray, at: int, length: int, window: np.ndarray) -> float:
+def _careful_score(templates: np.ndarray, template: int, length: int, samples: np.ndarray, at: int) -> float:
     """For a window whose squares leave float64's range, or whose first sample is far from its mean."""
     largest = 0.0
     for index in range(length):
         size = abs(item(samples, at + index))
         if not size < math.inf:
-            return 0.0
+            return math.nan
         largest = max(largest, size)
     scale = math.ldexp(1.0, min(-math.frexp(largest)[1], 1000))
     first = item(samples, at) * scale
-    mean = energy = 0.0
+    mean = energy = dot = 0.0
     for index in range(length):
-        window[index] = item(samples, at + index) * scale - first
-        mean += window[index]
+        mean += item(samples, at + index) * scale - first
     mean /= length
     for index in range(length):
-        window[index] -= mean
-        energy += window[index] * window[index]
-    window[length:] = 0.0
-    return energy
+        centred = item(samples, at + index) * scale - first - mean
+        energy += centred * centred
+        dot += centred * templates[template, index]
+    return dot / math.sqrt(energy)
 
 
 @inlined
-def centre(scorer: Scorer, samples: np.ndarray, at: int) -> float:
-    """Take the window at a flat index as the one to score. Return its norm: 0 if it can match nothing."""
-    summed, squares = _shift(samples, at, scorer.length, scorer.window)
-    energy = squares - summed * summed / scorer.length
-    if not (1e-200 < squares < 1e200 and 16 * energy > squares):
-        energy = _centre_with_care(samples, at, scorer.length, scorer.window)
-    return math.sqrt(energy)
-
-
-@inlined
-def score(scorer: Scorer, template: int, norm: float) -> float:
-    """The centred window's score if it is a match, otherwise 0."""
-    width = len(scorer.window)
-    dots = fill_run(0.0)
-    for index in range(0, width, RUN):
-        dots = fma(load_run(scorer.window, index), load_run(scorer.templates, template * width + index), dots)
-    value = total(dots) / norm
-    return min(max(value, scorer.threshold), 1.0) if norm > 0 and value >= scorer.lowest else 0.0
+def score(scorer: Scorer, template: int, samples: np.ndarray, at: int) -> float:
+    """The score of the window at a flat index if it is a match, otherwise 0."""
+    summed, squares, dot = _moments(scorer, template, samples, at)
+    energy = squares - summed * summed * (1 / scorer.length)
+    if 1e-200 < squares < 1e200 and 16 * energy > squares:
+        value = dot / math.sqrt(energy)
+    else:
+        value = _careful_score(scorer.templates, template, scorer.length, samples, at)
+    return (value >= scorer.lowest) * min(max(scorer.threshold, value), 1.0)

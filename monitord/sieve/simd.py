@@ -27,6 +27,9 @@ LANES = (
 RUN = 16
 """Consecutive samples in one step of an exact score. It sets the order of the sums, so no CPU changes it."""
 
+SQUARE = 8
+"""The side of the blocks that `transpose` turns."""
+
 Vector: TypeAlias = Any
 
 _INT = ir.IntType(32)
@@ -70,10 +73,8 @@ def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
     return builder.call(function, vectors)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
-    """Where `args`, an array and a flat index, point."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    index = context.cast(builder, args[1], signature.args[1], types.intp)
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, kind: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
 
 
@@ -171,27 +172,35 @@ def _loader(count: int) -> Any:
     def load(typing: Any, array: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             kind = context.get_value_type(signature.return_type)
-            return builder.load(_pointer(context, builder, signature, args, kind), align=1)
+            return builder.load(_pointer(context, builder, array, args[0], args[1], kind), align=1)
 
-        return _VectorType(array.dtype, count)(array, index), emit
+        return _VectorType(array.dtype, count)(array, types.intp), emit
 
     return load
 
 
-def _filler(dtype: Any, count: int) -> Any:
-    @intrinsic
-    def fill(typing: Any, value: Any) -> Any:
-        return _VectorType(dtype, count)(dtype), lambda context, builder, _, args: _repeat(
-            builder, args[0], count
-        )
-
-    return fill
-
-
 load = _loader(LANES)
 load_run = _loader(RUN)
-fill = _filler(types.float32, LANES)
-fill_run = _filler(types.float64, RUN)
+
+
+@intrinsic
+def fill(typing: Any, value: Any) -> Any:
+    """The same float32 in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _repeat(builder, args[0], LANES)
+
+    return _VectorType(types.float32, LANES)(types.float32), emit
+
+
+def _masked(builder: Any, name: str, kind: Any, result: Any, operands: list[Any]) -> Any:
+    name = f"llvm.masked.{name}.v{RUN}{kind.element.intrinsic_name}.p0"
+    prototype = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), operands)
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", ir.VectorType(_INT, RUN)([*range(RUN)]), _repeat(builder, count, RUN))
 
 
 @intrinsic
@@ -200,24 +209,65 @@ def load_short_run(typing: Any, array: Any, index: Any, count: Any, padding: Any
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
-        wanted = builder.icmp_signed(
-            "<", ir.VectorType(_INT, RUN)([*range(RUN)]), _repeat(builder, args[2], RUN)
-        )
-        pointer = _pointer(context, builder, signature, args, kind)
-        operands = [pointer, _INT(1), wanted, _repeat(builder, args[3], RUN)]
-        name = f"llvm.masked.load.v{RUN}{kind.element.intrinsic_name}.p0"
-        prototype = ir.FunctionType(kind, [operand.type for operand in operands])
-        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), operands)
+        pointer = _pointer(context, builder, array, args[0], args[1], kind)
+        operands = [pointer, _INT(1), _first_lanes(builder, args[2]), _repeat(builder, args[3], RUN)]
+        return _masked(builder, "load", kind, kind, operands)
 
-    return _VectorType(array.dtype, RUN)(array, index, types.int32, array.dtype), emit
+    return _VectorType(array.dtype, RUN)(array, types.intp, types.int32, array.dtype), emit
+
+
+@intrinsic
+def store_short_run(typing: Any, array: Any, index: Any, count: Any, run: Any) -> Any:
+    """The first `count` samples of a run."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _pointer(context, builder, array, args[0], args[1], args[3].type)
+        _masked(
+            builder,
+            "store",
+            args[3].type,
+            ir.VoidType(),
+            [args[3], pointer, _INT(1), _first_lanes(builder, args[2])],
+        )
+
+    return types.void(array, types.intp, types.int32, run), emit
+
+
+@intrinsic
+def transpose(typing: Any, source: Any, at: Any, pitch: Any, target: Any, to: Any, target_pitch: Any) -> Any:
+    """Turn the square whose rows start `pitch` apart from flat index `at`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.VectorType(context.get_value_type(source.dtype), SQUARE)
+
+        def row_pointers(array_type: Any, array: Any, first: Any, step: Any) -> list[Any]:
+            starts = (builder.add(first, builder.mul(step, step.type(row))) for row in range(SQUARE))
+            return [_pointer(context, builder, array_type, array, start, kind) for start in starts]
+
+        rows = [builder.load(pointer, align=1) for pointer in row_pointers(source, *args[:3])]
+        # Each round swaps one bit of the row's number with the same bit of the column's.
+        for bit in (4, 2, 1):
+            rows = [
+                _shuffle(
+                    builder,
+                    rows[row & ~bit],
+                    rows[row | bit],
+                    [(SQUARE if lane & bit else 0) + (lane & ~bit | row & bit) for lane in range(SQUARE)],
+                )
+                for row in range(SQUARE)
+            ]
+        for row, pointer in zip(rows, row_pointers(target, *args[3:]), strict=True):
+            builder.store(row, pointer, align=1)
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, signature, args, args[2].type), align=1)
+        builder.store(args[2], _pointer(context, builder, array, args[0], args[1], args[2].type), align=1)
 
-    return (types.void(array, index, vector), emit) if array.dtype == vector.dtype else None
+    return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
 
 
 @intrinsic
@@ -225,11 +275,16 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start reading a cache line. Any address is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        operands = [_pointer(context, builder, signature, args, ir.IntType(8)), _INT(0), _INT(2), _INT(1)]
+        operands = [
+            _pointer(context, builder, array, args[0], args[1], ir.IntType(8)),
+            _INT(0),
+            _INT(2),
+            _INT(1),
+        ]
         prototype = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
         builder.call(cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"), operands)
 
-    return types.void(array, index), emit
+    return types.void(array, types.intp), emit
 
 
 @intrinsic
@@ -237,9 +292,11 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     """One element by its flat index, without the test for a negative one that slows a tight loop."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args, context.get_value_type(array.dtype)))
+        return builder.load(
+            _pointer(context, builder, array, args[0], args[1], context.get_value_type(array.dtype))
+        )
 
-    return array.dtype(array, index), emit
+    return array.dtype(array, types.intp), emit
 
 
 @intrinsic

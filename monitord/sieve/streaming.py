@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitord.sieve.backlog import Backlog, slices
-from monitord.sieve.criterion import MATCH, Counts, as_frames, checked_threshold, unit_templates
+from monitord.sieve.criterion import MATCH, Counts, as_frames, checked_threshold, join, unit_templates
 from monitord.sieve.planning import Planner
 from monitord.sieve.scoring import make_scorer
 from monitord.sieve.sweep import DISCARDED, MATCHED, SCORED, Batch, in_order, sweep
@@ -48,10 +48,7 @@ class Sieve:
             found.append(self.drain())
             frames = frames[room:]
         backlog.append(frames)
-        if len(found) > 1:
-            # As plain words, since NumPy joins structured arrays a field at a time.
-            return np.concatenate([matches.view(np.int64) for matches in found]).view(MATCH)
-        return found[0] if found else _NO_MATCHES
+        return join(found) if len(found) > 1 else found[0] if found else _NO_MATCHES
 
     def drain(self) -> np.ndarray:
         """Decide every complete window now. The stream goes on."""
@@ -86,7 +83,7 @@ class Sieve:
         if channels != backlog.channels:
             raise ValueError(f"the stream has {backlog.channels} channels, not {channels}")
         groups = backlog.groups
-        if backlog.rows + count > groups.shape[1] < self._batch_rows or frames.itemsize > groups.itemsize:
+        if backlog.rows + count > backlog.capacity < self._batch_rows or frames.itemsize > groups.itemsize:
             backlog.reshape(np.promote_types(frames.dtype, groups.dtype), self._batch_rows)
         return backlog
 

@@ -7,12 +7,25 @@ import numpy as np
 from monitord.sieve.band import Band, screen_by_band
 from monitord.sieve.fourier import Fourier, screen_by_fourier
 from monitord.sieve.jit import inlined, kernel, routine
-from monitord.sieve.scoring import Scorer, centre, score
-from monitord.sieve.simd import LANES, item, lowest_bit, move_down
+from monitord.sieve.scoring import Scorer, score
+from monitord.sieve.simd import (
+    LANES,
+    SQUARE,
+    aligned,
+    item,
+    load_short_run,
+    lowest_bit,
+    move_down,
+    store_short_run,
+    transpose,
+)
 from monitord.sieve.tile import QUAD, Tile, set_limits, stage
 
 GROUPS, DISCARDED, SCORED, MATCHED = range(4)
 """The places in a tally."""
+
+_SURVIVOR = np.dtype([("start", np.int64), ("at", np.int64), ("channel", np.int32), ("template", np.int32)])
+_QUEUE = 64
 
 
 class Batch(NamedTuple):
@@ -30,28 +43,96 @@ class Scratch(NamedTuple):
     """(LANES, rows): raw samples in time order, copied only where a window survives."""
     copied: np.ndarray
     """(LANES,): the row at which each stream's copy ends."""
+    queue: np.ndarray
+    """Survivors that wait for their score."""
+
+
+def make_scratch(rows: int, templates: int, dtype: np.dtype) -> Scratch:
+    return Scratch(
+        aligned((rows, LANES), dtype),
+        # An odd number of cache lines to a stream keeps the lanes from competing for the same cache sets.
+        aligned((LANES, rows // 32 * 32 + 48), dtype),
+        np.zeros(LANES, np.int64),
+        np.empty(_QUEUE + LANES * templates, _SURVIVOR),
+    )
 
 
 @routine
 def _slice(frames: np.ndarray, batch: Batch, length: int, sliced: np.ndarray) -> None:
     """Lanes that run past the last frame repeat it."""
-    last = batch.lags + length - 2
-    rows = batch.lane_lags + length - 1
-    for first in range(0, rows, 64):
-        for lane in range(LANES // batch.channels * batch.channels):
-            part, channel = divmod(lane, batch.channels)
-            for row in range(first, min(first + 64, rows)):
-                frame = min(part * batch.lane_lags + row, last)
-                sliced[np.uintp(row), np.uintp(lane)] = item(frames, frame * batch.channels + channel)
+    channels, frames_held = batch.channels, batch.lags + length - 1
+    rows, slices = batch.lane_lags + length - 1, LANES // channels
+    done = 0
+    if channels == 1:
+        done = max(frames_held - (slices - 1) * batch.lane_lags, 0) // SQUARE * SQUARE
+        for row in range(0, done, SQUARE):
+            for lane in range(0, LANES, SQUARE):
+                transpose(
+                    frames, lane * batch.lane_lags + row, batch.lane_lags, sliced, row * LANES + lane, LANES
+                )
+    for row in range(done, rows):
+        for part in range(slices):
+            frame = min(part * batch.lane_lags + row, frames_held - 1)
+            run = load_short_run(frames, frame * channels, channels, 0)
+            store_short_run(sliced, row * LANES + part * channels, channels, run)
 
 
 @inlined
-def _centre_lane(scorer: Scorer, raw: np.ndarray, scratch: Scratch, lane: int, lag: int) -> float:
-    end = lag + scorer.length
-    for row in range(max(lag, scratch.copied[lane]), end):
-        scratch.streams[np.uintp(lane), np.uintp(row)] = item(raw, row * LANES + lane)
-    scratch.copied[lane] = end
-    return centre(scorer, scratch.streams, lane * scratch.streams.shape[1] + lag)
+def _start_streams(tile: Tile, raw: np.ndarray, scratch: Scratch, lags: int, length: int) -> None:
+    """Where survivors are many, turning the whole tile costs less than gathering each one's window."""
+    rows, pitch = lags + length - 1, scratch.streams.shape[1]
+    busy_quads = 0
+    for lag in range(0, lags, QUAD):
+        busy_quads += (
+            item(tile.busy, lag)
+            | item(tile.busy, lag + 1)
+            | item(tile.busy, lag + 2)
+            | item(tile.busy, lag + 3)
+            > 0
+        )
+    turn = busy_quads * length > 8 * rows
+    scratch.copied[:] = rows if turn else 0
+    for row in range(0, rows if turn else 0, SQUARE):
+        for lane in range(0, LANES, SQUARE):
+            transpose(raw, row * LANES + lane, LANES, scratch.streams, lane * pitch + row, pitch)
+
+
+@inlined
+def _queue_survivors(
+    tile: Tile,
+    raw: np.ndarray,
+    scratch: Scratch,
+    batch: Batch,
+    length: int,
+    width: int,
+    lag: int,
+    queued: int,
+) -> int:
+    """Queue a lag's survivors, with their windows copied to the streams. Return the queue's new length."""
+    lanes, templates = np.int64(item(tile.busy, lag)), tile.survivors.shape[1]
+    while lanes and lag < batch.lane_lags:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        part = np.int64(np.uint32(lane) // np.uint32(width))
+        start = part * batch.lane_lags + lag
+        if start >= batch.lags:
+            break
+        copied = item(scratch.copied, lane)
+        for row in range(max(lag, copied), lag + length):
+            scratch.streams[np.uintp(lane), np.uintp(row)] = item(raw, row * LANES + lane)
+        scratch.copied[np.uintp(lane)] = max(copied, lag + length)
+        first = queued
+        for template in range(templates):
+            scratch.queue[np.uintp(queued)].template = template
+            queued += item(tile.survivors, lag * templates + template) >> lane & 1
+        for index in range(first, queued):
+            survivor = scratch.queue[np.uintp(index)]
+            survivor.start, survivor.channel = start, lane - part * width
+            survivor.at = lane * scratch.streams.shape[1] + lag
+    tile.busy[np.uintp(lag)] = 0
+    for template in range(templates):
+        tile.survivors[np.uintp(lag), np.uintp(template)] = 0
+    return queued
 
 
 @routine
@@ -68,29 +149,22 @@ def _score_survivors(
     first_channel = tally[GROUPS] * LANES
     width = min(batch.channels - first_channel, LANES)
     scored, matched = 0, tally[MATCHED]
-    scratch.copied[:] = 0
-    for lag in range(len(tile.busy)):
-        lanes = np.int64(tile.busy[lag])
-        if not lanes:
-            continue
-        while lanes and lag < batch.lane_lags:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            part = np.int64(np.uint32(lane) // np.uint32(width))
-            start = part * batch.lane_lags + lag
-            if start >= batch.lags:
-                break
-            norm = _centre_lane(scorer, raw, scratch, lane, lag)
-            for template in range(len(scorer.templates)):
-                if tile.survivors[lag, template] >> lane & 1:
-                    scored += 1
-                    value = score(scorer, template, norm)
-                    match = matches[min(matched, len(matches) - 1)]
-                    match.start, match.channel = start, first_channel + lane - part * width
-                    match.template, match.score = template, value
-                    matched += value > 0
-        tile.busy[lag] = 0
-        tile.survivors[lag] = 0
+    _start_streams(tile, raw, scratch, batch.lane_lags, scorer.length)
+    lag, end = 0, -(-batch.lane_lags // QUAD) * QUAD
+    while lag < end:
+        # Finding survivors is all branches and scoring them has none, so each goes faster in its own loop.
+        queued = 0
+        while lag < end and queued < _QUEUE:
+            if item(tile.busy, lag):
+                queued = _queue_survivors(tile, raw, scratch, batch, scorer.length, width, lag, queued)
+            lag += 1
+        for survivor in scratch.queue[:queued]:
+            value = score(scorer, survivor.template, scratch.streams, survivor.at)
+            match = matches[np.uintp(min(matched, len(matches) - 1))]
+            match.start, match.channel = survivor.start, first_channel + survivor.channel
+            match.template, match.score = survivor.template, value
+            matched += value > 0
+        scored += queued
     return scored, matched
 
 

@@ -33,10 +33,13 @@ QUAD = 4
 
 ROUNDOFF = 2.0**-24
 
+_LONGEST_STEP = 64
+"""A screen may look at this many lags at once, so a tile has room for a whole number of such steps."""
+
 
 class Tile(NamedTuple):
     samples: np.ndarray
-    """(rows, LANES): each lane less an offset, scaled into [-1, 1]."""
+    """(rows, LANES): each lane less an offset, scaled to a root mean square below 2."""
     sums: np.ndarray
     """(quads + 1, 2, LANES): running sums of the samples and of their squares."""
     doubt: np.ndarray
@@ -52,6 +55,7 @@ class Tile(NamedTuple):
 
 
 def make_tile(rows: int, lags: int, templates: int) -> Tile:
+    lags = -(-lags // _LONGEST_STEP) * _LONGEST_STEP
     return Tile(
         aligned((rows, LANES), np.float32),
         aligned((rows // QUAD + 1, 2, LANES), np.float64),
@@ -64,21 +68,20 @@ def make_tile(rows: int, lags: int, templates: int) -> Tile:
 
 
 @inlined
-def _offset_and_scale(raw: np.ndarray, rows: int) -> tuple[Vector, Vector]:
-    """Both apply to halved samples, whose differences cannot overflow."""
+def _offset_and_scale(raw: np.ndarray, rows: int, step: int) -> tuple[Vector, Vector]:
+    """From every `step`th row. Both apply to halved samples, whose differences cannot overflow."""
     low = high = finite_or_zero(load(raw, 0))
-    mean, share = low * 0.0, 1 / rows
-    for row in range(rows):
+    mean, share = low * 0.0, 1 / -(-rows // step)
+    for row in range(0, rows, step):
         sample = finite_or_zero(load(raw, row * LANES))
         low, high, mean = minimum(low, sample), maximum(high, sample), fma(sample, share, mean)
     half_range = maximum(high * 0.5 - low * 0.5, np.finfo(raw.dtype).tiny * 2.0**40)
     return minimum(maximum(mean, low), high) * -0.5, 1.0 / half_range
 
 
-@routine
-def stage(tile: Tile, raw: np.ndarray, rows: int) -> None:
-    """Fill the tile from `rows` of raw samples. Past them, the last row repeats."""
-    offset, scale = _offset_and_scale(raw, rows)
+@inlined
+def _fill(tile: Tile, raw: np.ndarray, rows: int, offset: Vector, scale: Vector) -> Vector:
+    """Return each lane's energy."""
     sums = squares = double(fill(0.0))
     for quad in range(len(tile.samples) // QUAD):
         quad_sum = quad_squares = fill(0.0)
@@ -90,17 +93,29 @@ def stage(tile: Tile, raw: np.ndarray, rows: int) -> None:
         sums, squares = sums + double(quad_sum), squares + double(quad_squares)
         store(tile.sums, (2 * quad + 2) * LANES, sums)
         store(tile.sums, (2 * quad + 3) * LANES, squares)
-    store(tile.doubt, 0, fma(squares, len(tile.samples) * 2.0**-51, 2.0**-60))
+    return squares
+
+
+@routine
+def stage(tile: Tile, raw: np.ndarray, rows: int) -> None:
+    """Fill the tile from `rows` of raw samples. Past them, the last row repeats."""
+    # A sample of the rows nearly always gives a good scale. All of them give one that puts lanes in [-1, 1].
+    for step in (rows // 32 | 1, 1):
+        offset, scale = _offset_and_scale(raw, rows, step)
+        squares = _fill(tile, raw, rows, offset, scale)
+        store(tile.doubt, 0, fma(squares, len(tile.samples) * 2.0**-51, 2.0**-60))
+        if not not_below(squares, 4.0 * len(tile.samples)):
+            return
 
 
 @inlined
-def energies(tile: Tile, first: int, end: int) -> tuple[Vector, Vector, Vector]:
-    """Of a span of quads: lower and upper bounds on the energy about its mean, and an upper one about zero."""
+def energies(tile: Tile, first: int, end: int) -> tuple[Vector, Vector]:
+    """Of a run of quads: a lower bound on the energy about its mean, and an upper one on that about zero."""
     sums = load(tile.sums, 2 * end * LANES) - load(tile.sums, 2 * first * LANES)
     squares = load(tile.sums, (2 * end + 1) * LANES) - load(tile.sums, (2 * first + 1) * LANES)
     centred = fma(sums * sums, -1 / (QUAD * max(end - first, 1)), squares)
     error = fma(squares, 32 * ROUNDOFF, load(tile.doubt, 0))
-    return maximum(single(centred - error), 0.0), single(centred + error), single(squares + error)
+    return maximum(single(centred - error), 0.0), single(squares + error)
 
 
 @routine
@@ -128,9 +143,10 @@ def set_limits(tile: Tile, raw: np.ndarray, lags: int, length: int, threshold: f
     """The samples that a quad's four windows share have no more energy about their mean than any of them."""
     doubtful = 0
     for quad in range(-(-lags // QUAD)):
-        least, _, _ = energies(tile, quad + 1, quad + max(length // QUAD, 1))
+        least, _ = energies(tile, quad + 1, quad + max(length // QUAD, 1))
         store(tile.limits, quad * LANES, sqrt(least) * threshold)
         doubtful |= not_below(0.0, least)
+    tile.limits[-(-lags // QUAD) :] = math.inf
     while doubtful:
         _close_dead_quads(tile.limits, raw, lowest_bit(doubtful), lags, length)
         doubtful &= doubtful - 1
