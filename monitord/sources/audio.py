@@ -30,6 +30,8 @@ _INTEGERS = {
 _SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _UNKNOWN_FRAMES = 2**63 - 1
 _MAX_FLAC_FRAMES_A_BYTE = 8192
+_BIT_RATE_RANGE = 40
+_MP3_TAG_BYTES = 1 << 16
 _SKIP_FRAMES = 1 << 16
 _SALVAGE_FRAMES = 64
 
@@ -56,6 +58,22 @@ class _Tail(io.FileIO):
         return super().tell() - self._offset
 
 
+class _Overstated(io.FileIO):
+    """Claims to be far longer than it is.
+
+    libsndfile stops an MP3 at the length that it guesses from the file's size and its first bit rate.
+    """
+
+    _measuring = False
+
+    def seek(self, position: int, whence: int = os.SEEK_SET, /) -> int:
+        self._measuring = (position, whence) == (0, os.SEEK_END)
+        return super().seek(position, whence)
+
+    def tell(self) -> int:
+        return super().tell() * (_BIT_RATE_RANGE if self._measuring else 1)
+
+
 @dataclass(frozen=True)
 class AudioReader:
     path: Path
@@ -64,6 +82,8 @@ class AudioReader:
     """False where only decoding from the start gives the right samples."""
     headerless: tuple[int, dict[str, Any]] | None = None
     """Where the samples start and how they are coded, for a file whose header has the wrong sizes."""
+
+    overstated: bool = False
 
     def pieces(self, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
         try:
@@ -104,6 +124,8 @@ class AudioReader:
             if self.headerless:
                 offset, coding = self.headerless
                 yield stack.enter_context(_Forward(stack.enter_context(_Tail(self.path, offset)), **coding))
+            elif self.overstated:
+                yield stack.enter_context(_Forward(stack.enter_context(_Overstated(self.path))))
             else:
                 yield stack.enter_context(_Forward(os.fsencode(self.path)))
 
@@ -124,10 +146,11 @@ def _describe(path: Path, file: soundfile.SoundFile, chunks: Chunks) -> Recordin
     fmt = _format(file)
     reader = AudioReader(path, fmt.dtype, seeks=file.subtype in _SAMPLE_BYTES)
     recording = Recording(path, fmt, file.frames, reader)
-    if file.format == "MP3" or file.frames == _UNKNOWN_FRAMES:
-        # An MP3's length may be a guess from its first frame, and a FLAC's is written when it is closed.
+    if file.format == "MP3":
+        return _mp3(recording, reader)
+    if file.frames == _UNKNOWN_FRAMES:
         reader = replace(reader, seeks=False)
-        return replace(recording, reader=reader, frames=reader.count(), finished=file.format == "MP3")
+        return replace(recording, reader=reader, frames=reader.count(), finished=False)
     if file.format == "FLAC" and file.frames > _MAX_FLAC_FRAMES_A_BYTE * path.stat().st_size:
         raise InputError(f"its header claims {file.frames:,} frames, more than a file of its size can hold")
     if chunks.samples_at is None or file.subtype not in _SAMPLE_BYTES:
@@ -145,6 +168,27 @@ def _describe(path: Path, file: soundfile.SoundFile, chunks: Chunks) -> Recordin
         return replace(recording, frames=min(present, file.frames), finished=False, damage=damage)
     # libsndfile takes any chunk after a W64's samples for more samples.
     return replace(recording, frames=min(claimed, file.frames))
+
+
+def _mp3(recording: Recording, reader: AudioReader) -> Recording:
+    """Only decoding tells an MP3's length."""
+    size = recording.path.stat().st_size
+    frames, used = _decode_mp3(io.FileIO(recording.path))
+    if size - used > 128:
+        reader = replace(reader, overstated=True)
+        frames, used = _decode_mp3(_Overstated(recording.path))
+    damage = f"only its first {recording.format.seconds(frames):,.1f} s can be decoded"
+    return replace(recording, reader=reader, frames=frames, damage=damage * (size - used > _MP3_TAG_BYTES))
+
+
+def _decode_mp3(stream: io.FileIO) -> tuple[int, int]:
+    """How many frames there are, and in how many bytes."""
+    with stream, _Forward(stream) as file:
+        frames = 0
+        with suppress(soundfile.LibsndfileError):
+            while count := len(file.read(_SKIP_FRAMES, "float32")):
+                frames += count
+        return frames, stream.tell()
 
 
 def _format(file: soundfile.SoundFile) -> Format:

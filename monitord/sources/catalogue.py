@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from monitord.errors import InputError
 from monitord.sources.probe import Prober, walk
 from monitord.sources.recording import Recording
 from monitord.sources.runs import Part, Run, parts_of
-from monitord.sources.seams import covers, order, seam
+from monitord.sources.seams import covers, numbered_on, order, seam, series
 from monitord.sources.timing import Timing
 from monitord.stream.blocks import Break, Capture
 
@@ -47,6 +48,7 @@ def catalogue(paths: Sequence[Path], timing: Timing = _UTC_NAMES, *, playlist: b
         streams[stream] += parts_of(recording)
         if recording.damage:
             found.unreadable.append(f"{recording.path}: {recording.damage}")
+    _join_counted(streams)
     labels = Counter(label for _, label in streams)
     for (folder, label), parts in streams.items():
         found.runs += _runs(label if labels[label] == 1 else f"{folder}/{label}", sorted(parts, key=order))
@@ -99,6 +101,20 @@ def _recordings(
             keys[recording.key] += 1
             copy = keys[recording.key]
             yield recording if copy == 1 else replace(recording, key=f"{recording.key}#{copy}")
+
+
+def _join_counted(streams: dict[tuple[str, str], list[Part]]) -> None:
+    """A running count in names looks like one recorder a file, until three of them follow each other."""
+    families = defaultdict(list)
+    for stream, parts in streams.items():
+        if parts[0].time_ns is not None and parts[0].recording.archive_frame is None:
+            families[series(parts[0])].append(stream)
+    for family, members in families.items():
+        files = sorted((streams[member] for member in members), key=lambda parts: order(parts[0]))
+        pairs = [(old[-1], new[0]) for old, new in pairwise(files)]
+        lone = all(parts[0].recording is parts[-1].recording for parts in files)
+        if lone and all(numbered_on(*pair) for pair in pairs) and sum(not seam(*p)[0] for p in pairs) >= 2:
+            streams[family] = [part for member in members for part in streams.pop(member)]
 
 
 def _runs(stream: str, parts: list[Part]) -> Iterator[Run]:

@@ -44,6 +44,8 @@ def metres(unit: str) -> float:
 def evenly(start_m: float, step_m: float, channels: int) -> np.ndarray:
     if channels > MAX_CHANNELS:
         raise InputError(f"{channels} channels; the limit is 1 to {MAX_CHANNELS:,}")
+    if not math.isfinite(start_m + step_m * channels):
+        raise InputError("its distances are not numbers")
     return start_m + step_m * np.arange(channels)
 
 

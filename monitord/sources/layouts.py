@@ -4,6 +4,7 @@ dascore opens DASDAE and plain files with PyTables, which unpickles attributes, 
 code. Its summaries also leave out OptoDAS's uneven distances and the dropouts in PRODML's times.
 """
 
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -133,12 +134,14 @@ def _dasdae(group: Any) -> Layout:
     if "time" not in axes:
         raise InputError(f"its samples run over {' and '.join(axes)}, not time")
     times = group["_coord_time"]
-    in_ns = times.attrs.get("is_datetime64") or times.attrs.get("is_timedelta64")
-    rate_hz, stretches = timeline(_values(times) if in_ns else _nanoseconds(_values(times)))
+    rate_hz, stretches = timeline(_values(times) if times.dtype.kind == "i" else _nanoseconds(_values(times)))
     positions_m = None
     if "distance" in axes:
         distances = group["_coord_distance"]
-        positions_m = _values(distances) * metres(_text(distances.attrs.get("units", "m")))
+        # Older files name the unit only inside a pickle, where it is plain text on a line of its own.
+        pickled = re.search(r"^V(?:1 )?(km|ft)$", _text(group.attrs.get("_attrs_coords", "")), re.MULTILINE)
+        unit = _text(distances.attrs.get("units", pickled[1] if pickled else "m")).removeprefix("1 ")
+        positions_m = _values(distances) * metres(unit)
     return Layout(group["data"].name, axes.index("time"), rate_hz, stretches, positions_m)
 
 

@@ -9,8 +9,15 @@ from pydantic.alias_generators import to_camel
 
 from monitord.errors import InputError
 from monitord.sources.fibre import evenly, exact_rate, fibre_format, metres
-from monitord.sources.subscriber import MAX_HEADER_BYTES, Packet, Subscriber, SubscriberSettings, samples_in
-from monitord.sources.timing import believable
+from monitord.sources.subscriber import (
+    MAX_HEADER_BYTES,
+    MAX_MESSAGE_BYTES,
+    Packet,
+    Subscriber,
+    SubscriberSettings,
+    samples_in,
+)
+from monitord.sources.timing import LAST_NS, believable
 from monitord.stream.blocks import Capture, Format
 
 _TYPES = {"short": "int16", "int": "int32", "long": "int64", "float": "float32", "double": "float64"}
@@ -64,22 +71,30 @@ class OptoDas(Subscriber):
         if len(parts) != 1:
             raise InputError(f"a message of {len(parts)} parts, where an OptoDAS sends one")
         (message,) = parts
+        time_ns = int.from_bytes(message[:_TIME_BYTES], "little")
         braced = len(message) <= MAX_HEADER_BYTES and bytes(message[:64]).lstrip()[:1] == b"{"
         if self._format and len(message) == self._data_bytes:
             # A header can be as long as data by chance, and a time can start with a brace.
             with suppress(ValueError):
                 if braced:
-                    return self._adopt(message)
-            time_ns = believable(int.from_bytes(message[:_TIME_BYTES], "little"))
-            return Packet(Capture(samples_in(message[_TIME_BYTES:], self._format), self._format, time_ns))
+                    self._adopt(message)
+                    return None
+            if time_ns >= LAST_NS:
+                raise InputError("data whose first 8 bytes are not a time")
+            samples = samples_in(message[_TIME_BYTES:], self._format)
+            return Packet(Capture(samples, self._format, believable(time_ns)))
         if braced:
-            return self._adopt(message)
+            self._adopt(message)
         # Data may come ahead of the header that a new subscriber is sent.
-        if self._format is None and believable(int.from_bytes(message[:_TIME_BYTES], "little")):
-            return None
-        raise InputError(f"{len(message)} bytes that are neither a header nor the data that one announced")
+        elif self._format or not believable(time_ns):
+            raise InputError(f"{len(message)} bytes that are neither a header nor the data that it announced")
+        return None
 
     def _adopt(self, message: memoryview) -> None:
         header = _Header.model_validate_json(bytes(message))
-        self._format = header.format()
-        self._data_bytes = _TIME_BYTES + header.bytes_per_package * header.n_packages_per_message
+        size = _TIME_BYTES + header.bytes_per_package * header.n_packages_per_message
+        if size > MAX_MESSAGE_BYTES:
+            raise InputError(
+                f"it announces messages of {size:,} bytes; the limit is {MAX_MESSAGE_BYTES >> 20} MiB"
+            )
+        self._format, self._data_bytes = header.format(), size

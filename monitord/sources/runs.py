@@ -1,5 +1,6 @@
 """Unbroken runs of samples, however many files they lie in."""
 
+import hashlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -52,6 +53,12 @@ class Part:
             cause = str(error)
         if start < stop:
             raise InputError(f"{recording.path}: unreadable from {fmt.seconds(start):.1f} s on: {cause}")
+
+    def digest(self, start: int, stop: int) -> bytes:
+        digest = hashlib.sha256()
+        for capture in self.captures(start, stop):
+            digest.update(capture.samples.data)
+        return digest.digest()
 
 
 def parts_of(recording: Recording) -> list[Part]:

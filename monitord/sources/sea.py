@@ -114,7 +114,7 @@ class Sea:
         self._seed = seed
         self._callers = [_Caller(call, fmt, spacing_m) for call in calls]
         self._tile_frames = max(4, _TILE_SAMPLES // fmt.channels)
-        self._latest = -1, np.empty(0)
+        self._latest: tuple[int, np.ndarray] = -1, np.empty(0)
 
     def samples(self, start_frame: int, end_frame: int) -> np.ndarray:
         size = self._tile_frames

@@ -1,6 +1,6 @@
 """Decides whether one part of a recording continues another."""
 
-import hashlib
+import re
 
 from monitord.errors import InputError
 from monitord.sources.runs import Part
@@ -29,6 +29,21 @@ def covers(previous: Part, part: Part) -> bool:
     return part.end_ns - previous.end_ns < part.recording.format.nanoseconds(1) and not _follows(
         previous, part
     )
+
+
+def series(part: Part) -> tuple[str, str]:
+    """The part's stream, whatever numbers its name holds."""
+    folder, label = part.recording.stream
+    return folder, re.sub(r"\d+", "#", label)
+
+
+def numbered_on(previous: Part, part: Part) -> bool:
+    """True if `part` may be the next from a recorder that puts a running count in its names."""
+    if series(previous) != series(part) or _late_s(previous, part) is None:
+        return False
+    numbers = (re.findall(r"\d+", each.recording.stream[1]) for each in (previous, part))
+    steps = [int(new) - int(old) for old, new in zip(*numbers, strict=False) if new != old]
+    return len(steps) == 1 and steps[0] > 0 and _follows(previous, part)
 
 
 def seam(previous: Part, part: Part) -> tuple[Break | None, Part]:
@@ -81,17 +96,11 @@ def _follows(previous: Part, part: Part) -> bool:
 def _repeats(previous: Part, part: Part, frames: int) -> bool:
     if not 0 < frames < part.frames or frames > previous.frames:
         return False
+    start = previous.stop - frames
     try:
         return all(
-            _digest(previous, previous.stop - frames, count) == _digest(part, part.first, count)
+            previous.digest(start, start + count) == part.digest(part.first, part.first + count)
             for count in (min(frames, _GLANCE_FRAMES), frames)
         )
     except InputError:
         return False
-
-
-def _digest(part: Part, start: int, frames: int) -> bytes:
-    digest = hashlib.sha256()
-    for capture in part.captures(start, start + frames):
-        digest.update(capture.samples.data)
-    return digest.digest()

@@ -80,8 +80,9 @@ class Soundcard(Source):
         reading, writing = os.pipe()
         with Connection(reading, writable=False) as pipe:
             with open(writing, "wb") as output:
+                # What ALSA prints at each retry would fill the log; the error itself comes as a message.
                 process = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, stdout=output, env=environment, start_new_session=True
+                    command, stdout=output, stderr=subprocess.DEVNULL, env=environment, start_new_session=True
                 )
             try:
                 yield from self._listen(pipe, stop)

@@ -22,7 +22,8 @@ MAX_MESSAGE_BYTES = 128 << 20
 MAX_HEADER_BYTES = 4 << 20
 RECONNECT_S = 4.0
 
-_QUEUE_BYTES = 256 << 20
+# Beyond these the publisher queues, and then drops, which shows as a jump.
+_QUEUED_MESSAGES = 32
 _POLL_MS = 100
 
 log = logging.getLogger(__name__)
@@ -103,7 +104,7 @@ class Subscriber(Source):
         with zmq.Context() as context:
             while not stop.is_set():
                 with context.socket(zmq.SUB) as socket:
-                    socket.linger, socket.rcvhwm, socket.ipv6 = 0, 8, "[" in self._address
+                    socket.linger, socket.rcvhwm, socket.ipv6 = 0, _QUEUED_MESSAGES, "[" in self._address
                     socket.maxmsgsize = 2 * MAX_MESSAGE_BYTES
                     socket.subscribe(b"")
                     try:
@@ -113,15 +114,12 @@ class Subscriber(Source):
                     yield from self._listen(socket, stop)
 
     def _listen(self, socket: Any, stop: threading.Event) -> Iterator[Packet | None]:
-        largest, give_up_s = 0, time.monotonic() + RECONNECT_S
+        give_up_s = time.monotonic() + RECONNECT_S
         while not stop.is_set():
             packet = None
             if socket.poll(_POLL_MS):
                 parts = [part.buffer for part in socket.recv_multipart(copy=False)]
-                if (size := sum(map(len, parts))) > largest:
-                    # ZeroMQ bounds its queue in messages, not bytes.
-                    largest, socket.rcvhwm = size, min(max(_QUEUE_BYTES // size, 2), 10_000)
-                packet = self._understood(parts, size)
+                packet = self._understood(parts)
             if packet:
                 length_s = packet.capture.format.seconds(len(packet.capture.samples))
                 give_up_s = time.monotonic() + length_s + RECONNECT_S
@@ -129,9 +127,9 @@ class Subscriber(Source):
                 return
             yield packet
 
-    def _understood(self, parts: list[memoryview], size: int) -> Packet | None:
+    def _understood(self, parts: list[memoryview]) -> Packet | None:
         try:
-            if size > MAX_MESSAGE_BYTES:
+            if (size := sum(map(len, parts))) > MAX_MESSAGE_BYTES:
                 raise InputError(f"{size:,} bytes; the limit is {MAX_MESSAGE_BYTES >> 20} MiB")
             packet = self.decode(parts)
         except (InputError, ValueError) as error:

@@ -94,7 +94,8 @@ class Timing(Settings):
         for pattern in _STAMPS:
             for start in re.finditer(r"(?<!\d)\d", stem):
                 if (match := pattern.match(stem, start.start())) and (stamp := _stamp(match)):
-                    return stamp, f"{stem[: match.start()]}*{stem[match.end() :]}"
+                    # A second time in a name is the file's end.
+                    return stamp, f"{stem[: match.start()]}*{pattern.sub('*', stem[match.end() :])}"
         return None, stem
 
 
