@@ -1,4 +1,4 @@
-"""Bearings on a simulated line of four hydrophones, through the real detectors: `python -m benchmarks.bearings`."""
+"""Bearings on a simulated line of four, through the real detectors: `python -m benchmarks.bearings`."""
 
 import numpy as np
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from monitord.detect.base import Call, Criterion
 from monitord.detect.injection import Draw, Wave, example_wave, place
+from monitord.detect.layout import Layout
 from monitord.detect.presets import build
 from monitord.stream.blocks import Block, Format
 from monitord.stream.health import Health
@@ -16,11 +17,12 @@ HEARD_SHARE = 0.9
 SNR_RANGE_DB = (-25.0, 35.0)
 """The levels that are tried, against the noise in the detector's whole band."""
 
-CABLE_STRETCH_M = 3000.0
+CABLE_STRETCH_M = 4000.0
 CABLE_OFFSET_M = 1000.0
 """On a cable, the injected animal is this far from the middle of the stretch."""
 
 _SOUND_SPEED_M_S = 1500.0
+_MAX_CHANNELS = 256
 _STEP_SAMPLES = 500_000
 _SLACK_S = 0.2
 
@@ -39,7 +41,7 @@ class Curve:
     def __init__(self, trials: Sequence[Trial] = ()) -> None:
         self.trials = len(trials)
         middles, widths, tops = np.meshgrid(
-            np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 15), [0.7, 1.2, 2, 3.5], [0.995, 0.85, 0.5]
+            np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 15), [0.7, 1.2, 2, 3, 4.5], [0.995, 0.85, 0.5]
         )
         curves = tops.ravel() / (1 + np.exp((middles.ravel() - self.snr_db[:, None]) / widths.ravel()))
         fit = np.where(tops.ravel() > 0.9, 0, np.log(0.02))
@@ -66,16 +68,21 @@ def copy_seconds(criterion: Criterion, rng: np.random.Generator) -> float:
     return float(np.clip(12 * len(example_wave(criterion, rate_hz, rng).samples) / rate_hz, 60, 240))
 
 
-def stretch_around(channel: int, fmt: Format) -> range:
-    """The channels to copy: a hydrophone alone, or its stretch of a cable."""
-    if fmt.positions_m is None:
+def _positions_m(fmt: Format, criterion: Criterion) -> np.ndarray | None:
+    """Where the detector takes a fibre's channels to be, if it joins them by their places."""
+    layout = Layout.of(fmt, criterion.settings["fibre"]) if "fibre" in criterion.settings else None
+    return layout.positions_m if layout else None
+
+
+def stretch_around(channel: int, fmt: Format, criterion: Criterion) -> range:
+    """The channels to copy: a hydrophone alone, or its stretch of a cable, thinned where it is dense."""
+    along_m, half_m = _positions_m(fmt, criterion), CABLE_STRETCH_M / 2
+    if along_m is None:
         return range(channel, channel + 1)
-    along_m = np.array(fmt.positions_m)
-    middle_m = min(
-        max(along_m[channel], along_m.min() + CABLE_STRETCH_M / 2), along_m.max() - CABLE_STRETCH_M / 2
-    )
-    near = np.flatnonzero(np.abs(along_m - middle_m) <= CABLE_STRETCH_M / 2)
-    return range(min(near.min(initial=channel), channel), near.max(initial=channel) + 1)
+    middle_m = min(max(along_m[channel], along_m.min() + half_m), along_m.max() - half_m)
+    near = np.flatnonzero(np.abs(along_m - middle_m) <= half_m)
+    first, last = near.min(initial=channel), near.max(initial=channel)
+    return range(first, last + 1, (last - first) // _MAX_CHANNELS + 1)
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,8 @@ class Copy:
     @classmethod
     def of(cls, native: np.ndarray, fmt: Format, channels: Sequence[int], criterion: Criterion) -> "Copy":
         """`native` holds those channels of a stream: one hydrophone, or a stretch of cable."""
-        positions = fmt.positions_m and tuple(fmt.positions_m[channel] for channel in channels)
+        along_m = _positions_m(fmt, criterion)
+        positions = None if along_m is None else tuple(along_m[list(channels)].tolist())
         fmt = replace(fmt, channels=len(channels), positions_m=positions)
         health = Health(fmt)
         blocks = health.push(native)[0], health.flush()[0]

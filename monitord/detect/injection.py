@@ -9,6 +9,9 @@ from scipy import fft
 from monitord.detect.base import Criterion
 
 _CLEAR_S = 0.5
+_ECHO_S = 0.25
+_ECHO_CYCLES = 150
+"""Echoes die away within about this time, or this many cycles, since the sea absorbs high sounds sooner."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,22 @@ def example_wave(criterion: Criterion, rate_hz: float, rng: np.random.Generator)
         from monitord.detect.banks import example_calls
     else:
         from monitord.detect.screeners import example_calls
-    return Wave.of(example_calls(criterion, rate_hz, rng), rate_hz)
+    call = example_calls(criterion, rate_hz, rng)
+    if not criterion.settings.get("bank"):
+        # A model's own voice, or the very template, is easier to hear than any call that has crossed the sea.
+        call = _smeared(call, min(_ECHO_CYCLES / criterion.settings["band_hz"][0], _ECHO_S) * rate_hz, rng)
+    return Wave.of(call, rate_hz)
+
+
+def _smeared(call: np.ndarray, most_decay_frames: float, rng: np.random.Generator) -> np.ndarray:
+    """The call by its direct path and by many others, which bring from a half to ten times the energy."""
+    decay = most_decay_frames * 10 ** rng.uniform(-0.6, 0)
+    response = rng.standard_normal(round(4 * decay) + 1) * np.exp(-np.arange(round(4 * decay) + 1) / decay)
+    response *= 10 ** rng.uniform(-0.15, 0.5) / np.linalg.norm(response)
+    response[0] += 1
+    frames = len(call) + len(response) - 1
+    length = fft.next_fast_len(frames, real=True)
+    return fft.irfft(fft.rfft(call, length) * fft.rfft(response, length), length)[:frames]
 
 
 def place(

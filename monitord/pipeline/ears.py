@@ -197,13 +197,13 @@ class Ear:
     ) -> tuple[Copy, list[tuple[float, float]]] | None:
         """The latest samples whose real calls are known, and the seconds that those calls take."""
         fmt, end = reading.epoch.format, progress.settled_frame
-        channels = stretch_around(reading.channel, fmt)
+        channels = stretch_around(reading.channel, fmt, reading.criterion)
         start = max(end - min(fmt.frames(length_s), _MAX_COPY_SAMPLES // len(channels)), 0)
         pieces = []
         for at in range(start, end, step_frames(fmt)):
             if stopped() or (samples := progress.read(at, min(at + step_frames(fmt), end))) is None:
                 return None
-            pieces.append(np.ascontiguousarray(samples[:, channels.start : channels.stop]))
+            pieces.append(np.ascontiguousarray(samples[:, channels.start : channels.stop : channels.step]))
         busy = [
             (fmt.seconds(first - start), fmt.seconds(last - start))
             for number, first, last in self.real_calls.copy()

@@ -69,6 +69,7 @@ class Heard(Span):
     bearing_deg: float | None = None
     """Clockwise from the array's forward axis. Null means unknown."""
     bearing_error_deg: float | None = None
+    """The truth lies within this much of the bearing, 95 times in 100."""
     bearing_ambiguous: bool | None = None
     """True for a line array, which cannot tell this bearing from its mirror image."""
     true_bearing_deg: float | None = None

@@ -21,6 +21,9 @@ LEAST_SNR_DB = 10.0
 
 _NOISE_S = 15.0
 _MARGIN_S = 0.25
+_WIDE_BINS = 50
+_LEAST_CALL_S = 0.1
+"""If most of a label's energy comes within this time, a ping or a knock has drowned the call."""
 
 
 def first_channel(path: Path) -> tuple[np.ndarray, float]:
@@ -69,9 +72,11 @@ def _lift(
     cells, times_s = transform.stft(piece), transform.t(len(piece))
     power = np.abs(cells) ** 2
     noise = np.median(power, axis=1, keepdims=True) / np.log(2) + 1e-30
-    box = np.outer(
-        (low_hz <= transform.f) & (transform.f <= high_hz), (start_s <= times_s) & (times_s <= end_s)
-    )
+    in_band = (low_hz <= transform.f) & (transform.f <= high_hz)
+    if in_band.sum() >= _WIDE_BINS:
+        # In a band this wide, what fills all of it at once is a click or a snap, and no part of the call.
+        noise = noise * np.maximum(np.median((power / noise)[in_band], axis=0) / np.log(2), 1)
+    box = np.outer(in_band, (start_s <= times_s) & (times_s <= end_s))
     gains = box * np.clip(1 - 3 / np.maximum(uniform_filter(power / noise, 3), 1), 0, 1)
     if (gains * power).sum() <= 10 ** (LEAST_SNR_DB / 10) * (gains * noise).sum():
         return None
@@ -80,7 +85,14 @@ def _lift(
     keep, energy = min(round(longest_s * rate_hz), len(call)), np.append(0, np.cumsum(call**2))
     at = int(np.argmax(energy[keep:] - energy[:-keep]))
     fade = np.minimum(1, 20 * np.minimum(*(np.linspace(0, 1, keep)[::way] for way in (1, -1))))
-    return (call[at : at + keep] * fade).astype(np.float32), rate_hz
+    wave = Wave.of(call[at : at + keep] * fade, rate_hz)
+    return (wave.samples, rate_hz) if _holds_a_call(wave, rate_hz) else None
+
+
+def _holds_a_call(wave: Wave, rate_hz: float) -> bool:
+    energy = np.cumsum(wave.samples**2)
+    span = min(round(_LEAST_CALL_S * rate_hz), len(energy) - 1)
+    return bool((energy[span:] - energy[:-span]).max() < 0.7 * energy[-1])
 
 
 def noise_power(samples: np.ndarray, rate_hz: float, frame: int, band_hz: tuple[float, float]) -> float:
