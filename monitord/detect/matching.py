@@ -7,20 +7,39 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
+from numba import njit
 
-from monitord.detect.base import Criterion, Detector, Findings
-from monitord.sieve import Counts, ExhaustiveSearch, Sieve
+from monitord.detect.base import Call, Criterion, Detector, Findings
+from monitord.sieve import MATCH, Counts, ExhaustiveSearch, Sieve
 from monitord.stream.blocks import Block, Format
 from monitord.stream.resample import Resampler
+from monitord.stream.ring import Ring
 from monitord.stream.whiten import Whitener, Whitening, level
 
 TEMPLATES = "templates.npy"
 FLAT = 0.8
 """The resampler's. What it aliases above this share of Nyquist is whitened like any other noise."""
 
+LOW_HZ = 9.0
+"""Below this, swell and flow noise swamp a sensor, and nothing is searched."""
+
 TILE = 256
 """Lags that share a tally."""
 _SLICE_SAMPLES = 1 << 22
+
+PICK = np.dtype(
+    [
+        ("start", "i8"),
+        ("best", "i8"),
+        ("score", "f8"),
+        ("channel", "i4"),
+        ("template", "i4"),
+        ("matches", "i4"),
+        ("owned", "?"),
+    ],
+    align=True,
+)
+"""One channel's matches in the bin of lags from `start`: their number, and the best of them."""
 
 
 def templates_of(criterion: Criterion) -> np.ndarray:
@@ -44,6 +63,9 @@ def band_hz(waveform: np.ndarray, rate_hz: float, share: float = 0.96) -> tuple[
 class Matcher(Detector):
     """Subclasses turn matches into calls. Below, a frame is one of the working rate unless called native."""
 
+    unowned: str
+    """The reason under which matches that no call owns are counted."""
+
     def __init__(self, criterion: Criterion, fmt: Format, start_frame: int, exhaustive: bool) -> None:
         super().__init__(criterion, fmt, start_frame, exhaustive)
         settings = criterion.settings
@@ -66,15 +88,18 @@ class Matcher(Detector):
         self._native_start = self._native_end = start_frame
         self._counted = Counts()
         self._tallies: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        self.findings = Findings()
+        self._findings = Findings()
+        self._found: list[np.ndarray] = []
+        self.bin: int = settings["bin"]
+        self.picks = np.empty(0, PICK)
 
     @abstractmethod
     def remember(self, whitened: np.ndarray) -> None:
         """Take the next whitened frames: at most a tile, and before any match that lies in them."""
 
     @abstractmethod
-    def decide(self, matches: np.ndarray, decided: int, ended: bool) -> int:
-        """Take the next matches: none is to come before frame `decided`. Returns the oldest open frame."""
+    def decide(self, decided: int, ended: bool) -> int:
+        """Make calls of `picks`, whole before frame `decided`. Returns the oldest open one."""
 
     def set_lead_in(self, frames: int) -> None:
         """Say how far before a call or a match its fate may be decided."""
@@ -85,14 +110,26 @@ class Matcher(Detector):
         """The native frame, moved inside the stream if need be."""
         return min(max(self._resampler.native_frame(round(frame)), self._native_start), self._native_end)
 
-    def count(self, starts: np.ndarray, key: str) -> None:
-        """Tally the fate of the matches that start at these frames."""
-        if len(starts):
-            tiles = np.maximum(starts, self.first_frame) // TILE
-            first = int(tiles.min())
-            for tile, count in enumerate(np.bincount(tiles - first).tolist(), first):
-                if count:
-                    self._tallies[tile][key] += count
+    def read(self, history: Ring, start: int, end: int, columns: slice = slice(None)) -> np.ndarray:
+        """Remembered frames, and zeros beyond the stream's ends."""
+        first, last = (min(max(frame, self.first_frame), self.end_frame) for frame in (start, end))
+        samples = history.read(first, last, columns)
+        assert samples is not None
+        if len(samples) == end - start:
+            return samples
+        padded = np.zeros((end - start, samples.shape[1]), np.float32)
+        padded[max(first - start, 0) :][: len(samples)] = samples
+        return padded
+
+    def claim(self, indices: np.ndarray) -> np.ndarray:
+        """Those of the picks that no call owns yet."""
+        indices = indices[~self.picks["owned"][indices]]
+        self.picks["owned"][indices] = True
+        return self.picks[indices]
+
+    def report(self, call: Call, picks: np.ndarray) -> None:
+        self._findings.calls.append(call)
+        self._count(picks, "in_calls")
 
     def push(self, block: Block) -> Findings:
         step = max(_SLICE_SAMPLES // self.format.channels, self._resampler.native_frame(TILE))
@@ -103,7 +140,8 @@ class Matcher(Detector):
             self._native_end = piece.end_frame
             self._take(self._whitener.push(self._resampler.push(piece)))
         if self.criterion.settings["eager"] and self._fed - self.length - self._decided >= TILE // 16:
-            self._advance(self._search.drain())
+            self._found.append(self._search.drain())
+            self._advance()
         return self._report()
 
     def flush(self) -> Findings:
@@ -113,9 +151,9 @@ class Matcher(Detector):
             self._feed(
                 self._levelled(np.zeros((self._overhang + self._level_reach, self.format.channels), "f"))
             )
-            matches = self._search.flush()
+            self._found.append(self._search.flush())
             self._count_windows()
-            self._advance(matches, ended=True)
+            self._advance(ended=True)
         self.settled_frame = self._native_end
         return self._report()
 
@@ -146,13 +184,12 @@ class Matcher(Detector):
             lag = max(self._fed - self.length + 1, self.first_frame)
             room = (lag // TILE + 1) * TILE + self.length - 1 - self._fed
             piece, frames = frames[:room], frames[room:]
-            matches = self._search.push(piece)
+            self._found.append(self._search.push(piece))
             self._fed += len(piece)
             if len(piece) == room:
-                matches = np.concatenate([matches, self._search.drain()])
+                self._found.append(self._search.drain())
                 self._count_windows()
-            if len(piece) == room or len(matches):
-                self._advance(matches)
+                self._advance()
 
     def _count_windows(self) -> None:
         counts = vars(self._search.counts)
@@ -160,15 +197,53 @@ class Matcher(Detector):
         self._counted = self._search.counts
         self._tallies[max(self._decided - 1, self.first_frame) // TILE].update(+Counter(added))
 
-    def _advance(self, matches: np.ndarray, ended: bool = False) -> None:
-        matches["start"] += self._origin
-        oldest = self.decide(matches, self._decided, ended)
+    def _count(self, picks: np.ndarray, key: str) -> None:
+        if len(picks):
+            tiles = np.maximum(picks["start"], self.first_frame) // TILE
+            for tile, count in enumerate(np.bincount(tiles - tiles[0], picks["matches"]), int(tiles[0])):
+                if count:
+                    self._tallies[tile][key] += int(count)
+
+    def _advance(self, ended: bool = False) -> None:
+        """Matches of a bin that is not yet whole wait, so that picks do not depend on the blocks."""
+        found, self._found = [part for part in self._found if len(part)], []
+        if found:
+            matches = np.concatenate([part.view(np.uint8) for part in found]).view(MATCH)
+            whole = self._decided + (self.bin if ended else -(self._decided % self.bin))
+            matches, waiting = np.split(matches, [np.searchsorted(matches["start"], whole - self._origin)])
+            self._found.append(waiting)
+            picks = np.zeros(len(matches), PICK)
+            picks = picks[: _thin(matches, self._origin, self.bin, self.format.channels, picks)]
+            # As bytes, since NumPy copies records one field at a time.
+            self.picks = np.concatenate([self.picks.view(np.uint8), picks.view(np.uint8)]).view(PICK)
+        oldest = self.decide(self._decided, ended)
+        if len(self.picks) and self.picks["start"][0] < oldest:
+            spent, self.picks = np.split(self.picks, [np.searchsorted(self.picks["start"], oldest)])
+            self._count(spent[~spent["owned"]], f"set_aside:{self.unowned}")
         self.settled_frame = max(self.settled_frame, self.native(oldest // TILE * TILE))
 
     def _report(self) -> Findings:
-        findings, self.findings = self.findings, Findings()
+        findings, self._findings = self._findings, Findings()
         findings.tallies = [
             (self.native(tile * TILE), tally) for tile, tally in self._tallies.items() if tally
         ]
         self._tallies.clear()
         return findings
+
+
+@njit(cache=True, nogil=True)
+def _thin(matches: np.ndarray, origin: int, bin_frames: int, channels: int, picks: np.ndarray) -> int:
+    """Fill `picks` from matches in order of start, and return how many there are."""
+    latest = np.full(channels, -1)
+    count = 0
+    for match in matches:
+        start = (match["start"] + origin) // bin_frames * bin_frames
+        if latest[match["channel"]] < 0 or picks[latest[match["channel"]]]["start"] != start:
+            latest[match["channel"]] = count
+            count += 1
+        pick = picks[latest[match["channel"]]]
+        pick["matches"] += 1
+        if match["score"] > pick["score"]:
+            pick["start"], pick["best"], pick["score"] = start, match["start"] + origin, match["score"]
+            pick["channel"], pick["template"] = match["channel"], match["template"]
+    return count

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
+
+from monitord.detect.pulses import PulseRules
+from monitord.detect.tones import ToneRules
 
 
 def sweep(hz: np.ndarray, rate_hz: float) -> np.ndarray:
@@ -62,11 +64,13 @@ class Bank:
     least_rate_hz: float
     rate_hz: int
     """It searches at this rate, or at the source's where that is lower."""
-    kind: Literal["pulse", "tone"]
     seconds: float
     contours: dict[float, list[float]]
     """For each fall in Hz a second, the frequencies at the templates' middles."""
     flat: float
+    reach_s: float
+    """Matches this near the best one belong to its call."""
+    rules: PulseRules | ToneRules
     example: Callable[[float, np.random.Generator], np.ndarray]
     cable_contours: dict[float, list[float]] | None = None
     """A coarser bank for cables, where matches only nominate and the stack along the cable decides."""
@@ -86,40 +90,52 @@ def _steps(low: float, high: float, step: float) -> list[float]:
 
 BANKS = {
     "fin-20hz": Bank(
-        "fin whale",
-        (14, 35),
-        80,
-        200,
-        "pulse",
-        0.9,
-        {2.5: _steps(17, 24, 1), 7: _steps(16, 28, 2), 13: _steps(17, 29, 3), 21: _steps(20, 32, 4)},
-        0.0,
-        _fin,
-        {4.5: [18.5, 20.5, 22.5], 11: [18, 22, 26], 18: [20, 25]},
+        species="fin whale",
+        band_hz=(14, 35),
+        least_rate_hz=80,
+        rate_hz=200,
+        seconds=0.9,
+        flat=0.0,
+        contours={2.5: _steps(18, 24, 1), 7: _steps(16, 28, 2), 13: _steps(17, 29, 3), 21: _steps(20, 32, 4)},
+        cable_contours={4.5: [18.5, 20.5, 22.5], 11: [18, 22, 26], 18: [20, 25]},
+        reach_s=0.9,
+        rules=PulseRules(quick_s=0.9),
+        example=_fin,
     ),
     "sei-downsweep": Bank(
-        "sei whale",
-        (30, 100),
-        200,
-        400,
-        "pulse",
-        1.0,
-        {fall: [46, 54, 62] for fall in _steps(22, 54, 4)},
-        0.4,
-        _sei,
+        species="sei whale",
+        band_hz=(30, 95),
+        least_rate_hz=200,
+        rate_hz=400,
+        seconds=1.0,
+        flat=0.4,
+        contours={fall: [48, 58] for fall in _steps(20, 52, 4)},
+        reach_s=1.0,
+        rules=PulseRules(quick_s=None),
+        example=_sei,
     ),
     "blue-b": Bank(
-        "blue whale",
-        (38, 52),
-        120,
-        160,
-        "tone",
-        5.0,
-        {0.1: _steps(39, 51, 0.15), 0.4: _steps(41, 51, 0.4)},
-        0.4,
-        _blue_b,
+        species="blue whale",
+        band_hz=(38, 52),
+        least_rate_hz=120,
+        rate_hz=200,
+        seconds=5.0,
+        flat=0.4,
+        contours={0.1: _steps(39, 51, 0.15), 0.4: _steps(41, 51, 0.4)},
+        reach_s=18.0,
+        rules=ToneRules(seconds=(7, 30), fall_hz=(0.2, 6)),
+        example=_blue_b,
     ),
     "blue-z": Bank(
-        "blue whale", (17, 29), 70, 125, "tone", 6.0, {0.02: _steps(24.5, 28.3, 0.1)}, 0.4, _blue_z
+        species="blue whale",
+        band_hz=(17, 29),
+        least_rate_hz=70,
+        rate_hz=200,
+        seconds=6.0,
+        flat=0.4,
+        contours={0.02: _steps(24.5, 28.3, 0.1)},
+        reach_s=15.0,
+        rules=ToneRules(seconds=(6, 15), fall_hz=(-0.2, 0.5), coda_hz=(17.5, 20)),
+        example=_blue_z,
     ),
 }
