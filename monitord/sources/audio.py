@@ -27,7 +27,8 @@ _INTEGERS = {
     "PCM_24": ("int32", 2**31 - 256),
     "PCM_32": ("int32", 2**31 - 256),
 }
-_SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+_SAMPLE_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+_SAMPLE_BYTES |= dict.fromkeys(("PCM_S8", "PCM_U8", "ULAW", "ALAW"), 1)
 _UNKNOWN_FRAMES = 2**63 - 1
 _MAX_FLAC_FRAMES_A_BYTE = 8192
 _BIT_RATE_RANGE = 40
@@ -153,7 +154,11 @@ def _describe(path: Path, file: soundfile.SoundFile, chunks: Chunks) -> Recordin
         return replace(recording, reader=reader, frames=reader.count(), finished=False)
     if file.format == "FLAC" and file.frames > _MAX_FLAC_FRAMES_A_BYTE * path.stat().st_size:
         raise InputError(f"its header claims {file.frames:,} frames, more than a file of its size can hold")
-    if chunks.samples_at is None or file.subtype not in _SAMPLE_BYTES:
+    if chunks.samples_at is None:
+        return recording
+    if file.subtype not in _SAMPLE_BYTES:
+        if chunks.unsized:
+            raise InputError(f"its header lacks the sizes, without which {file.subtype} cannot be read")
         return recording
     frame_bytes = _SAMPLE_BYTES[file.subtype] * fmt.channels
     present, claimed = max(chunks.present_bytes, 0) // frame_bytes, chunks.claimed_bytes // frame_bytes

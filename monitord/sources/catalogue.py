@@ -41,7 +41,8 @@ def catalogue(paths: Sequence[Path], timing: Timing = _UTC_NAMES, *, playlist: b
         stream = recording.stream
         if recording.stretches[0].time_ns is None and recording.archive_frame is None:
             if not (playlist and undated and undated[0] == len(found.unreadable)):
-                undated = len(found.unreadable), (f"{recording.path.parent} {len(streams)}", stream[1])
+                label = f"{stream[1]} ({len(streams)})" if stream in streams else stream[1]
+                undated = len(found.unreadable), (stream[0], label)
             stream = undated[1]
         else:
             undated = None

@@ -95,7 +95,7 @@ class Watcher:
                     file.waiting = False
                     yield error
                 continue
-            if left or all(recording.finished for recording in file.probed):
+            if left or all(each.finished and _tail(each, each.frames) for each in file.probed):
                 recordings, file.probed, file.waiting, file.skipped = file.probed, None, False, frozenset()
                 yield from (_unread(file, index, recording) for index, recording in enumerate(recordings))
 
@@ -119,8 +119,9 @@ def _unread(file: _File, index: int, recording: Recording) -> Unread:
 
 
 def _tail(recording: Recording, frames: int) -> bytes:
-    start = str(recording.stretches[0].time_ns).encode()
+    """Empty if the frames cannot be read, as in a FLAC file that is only partly copied."""
     try:
-        return start + Part(recording, 0, frames, None).digest(max(frames - _TAIL_FRAMES, 0), frames)
+        digest = Part(recording, 0, frames, None).digest(max(frames - _TAIL_FRAMES, 0), frames)
     except InputError:
-        return start
+        return b""
+    return digest + str(recording.stretches[0].time_ns).encode()

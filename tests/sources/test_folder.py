@@ -67,6 +67,16 @@ def test_an_hdf5_file_is_not_read_while_it_is_being_copied_or_is_locked(tmp_path
     assert look() == [(0, 1000)]
 
 
+@pytest.mark.parametrize("suffix", ["wav", "flac"])
+def test_a_file_that_is_partly_copied_is_not_read(tmp_path, suffix):
+    path, look = write(tmp_path / f"a.{suffix}", PIECES[0]), looker(tmp_path)
+    content = path.read_bytes()
+    path.write_bytes(content[:-100])
+    assert look() == []
+    path.write_bytes(content)
+    assert look() == [(0, 10_000)]
+
+
 def test_a_file_must_settle(tmp_path):
     arrive(tmp_path, 0)
     assert looker(tmp_path, settle_s=600)() == []
