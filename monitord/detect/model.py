@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, fi
 
 from monitord.detect.spectra import Contrast
 from monitord.errors import UsageError
-from monitord.settings import Settings
+from monitord.settings import Settings, explain
 
 METADATA_KEY = "monitord"
 
@@ -96,9 +96,7 @@ class Model:
         try:
             self.listening = Listening.model_validate_json(metadata[METADATA_KEY])
         except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"]))
-            raise UsageError(f"has wrong metadata: {where}: {fault['msg']}") from error
+            raise UsageError(f"has wrong metadata: {explain(error)}") from error
         self._outputs = [name for name in ("score", "bands") if name == "score" or self._gives(name)]
         self._context_columns = self.listening.step_columns * (
             self.listening.past_steps + self.listening.future_steps

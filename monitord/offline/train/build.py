@@ -1,0 +1,64 @@
+"""From a recipe and a data folder to a model and its card."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from monitord.detect.model import Listening
+from monitord.offline.train import card, corpus, judge
+from monitord.offline.train.fit import fit
+from monitord.offline.train.network import Network, to_onnx
+from monitord.offline.train.recipe import Recipe
+from monitord.offline.train.scenes import STEP_COLUMNS, Scenes
+from monitord.record.messages import Message
+
+
+def build(recipe: Recipe, folder: Path, out: Path, on_step: Callable[[float], None]) -> list[Message]:
+    """Write the model to `out` and its card beside it. Returns the figures of the held-out splits."""
+    splits = corpus.split(recipe, folder)
+    network = _trained(recipe, splits["training"], corpus.contours(recipe.data, folder), on_step)
+    with TemporaryDirectory() as scratch:
+        model = Path(scratch) / out.name
+        threshold = recipe.sound.threshold
+        if threshold is None:
+            model.write_bytes(to_onnx(network, _listening(recipe, network, judge.FIRST_THRESHOLD)))
+            threshold = judge.best_threshold(model, splits["validation"])
+        model.write_bytes(to_onnx(network, _listening(recipe, network, threshold)))
+        shutil.copyfile(model, out)
+    figures = [
+        judge.figures(out, splits[name]) | {"split": name} for name in corpus.SPLITS[1:] if splits[name]
+    ]
+    out.with_suffix(".md").write_text(card.render(recipe, splits, out, figures), encoding="utf-8")
+    return figures
+
+
+def _trained(
+    recipe: Recipe, sets: list[corpus.Labelled], contours: list[np.ndarray], on_step: Callable[[float], None]
+) -> Network:
+    clips = [corpus.clip(labelled, recipe.sound.least_rate_hz) for labelled in sets]
+    scenes = Scenes(recipe, clips, contours, np.random.default_rng(recipe.training.seed))
+    # On one thread the sums keep their order, so a seed gives the same weights again.
+    with threadpool_limits(1), torch.random.fork_rng():
+        torch.manual_seed(recipe.training.seed)
+        network = Network(recipe)
+        for loss in fit(network, scenes, recipe.training.steps):
+            on_step(loss)
+    return network
+
+
+def _listening(recipe: Recipe, network: Network, threshold: float) -> Listening:
+    sound = recipe.sound
+    return Listening(
+        **sound.model_dump(exclude={"limits", "threshold", "voice"}),
+        threshold=threshold,
+        voice=None if sound.voice == "none" else sound.voice,
+        front_end=recipe.front_end.model_dump(),
+        step_columns=STEP_COLUMNS,
+        past_steps=network.past_steps,
+        future_steps=network.future_steps,
+    )
