@@ -17,16 +17,11 @@ class Frontier:
     def __init__(self, station: Station, cover: Cover) -> None:
         self._station, self._cover = station, cover
         self._began_s = time.monotonic()
-        self._resumed_s = max((runs[-1].end_s for runs in cover.runs.values() if runs), default=-inf)
         self._ready = False
 
     @property
-    def _waited_s(self) -> float:
-        return time.monotonic() - self._began_s
-
-    @property
     def overdue(self) -> bool:
-        return self._waited_s > self._cover.rules.max_lag_s
+        return time.monotonic() - self._began_s > self._cover.rules.max_lag_s
 
     @property
     def ready(self) -> bool:
@@ -43,7 +38,8 @@ class Frontier:
         return self._ready
 
     def present(self) -> Present:
-        now_s, step_s = self._now()
+        now_s, now_ns = self._station.now()
+        step_s = None if now_ns is None else round(now_ns / 1e9 - now_s, 3)
         searched_s = settled_s = inf
         for state in self._station.sources.values():
             if self._cover.required(state.name) or not self._cover.is_lagging(state.name):
@@ -51,14 +47,6 @@ class Frontier:
                 searched_s = min(searched_s, inf if self._cover.is_lagging(state.name) else searched)
                 settled_s = min(settled_s, settled)
         return Present(now_s, step_s, searched_s, settled_s)
-
-    def _now(self) -> tuple[float, float | None]:
-        now_s, now_ns = self._station.now()
-        step_s = None if now_ns is None else round(now_ns / 1e9 - now_s, 3)
-        if any(state.live for state in self._station.sources.values()):
-            # Time passes for a live watch even if no sample comes after a restart.
-            now_s = max(now_s, self._resumed_s + self._waited_s)
-        return now_s, step_s
 
     def _reach(self, state: SourceState) -> tuple[float, float]:
         """Up to when a source's gaps, and its calls, are all in the ledger."""

@@ -12,9 +12,9 @@ from typing import Any, Self
 from monitord.daemon.chart import Chart
 from monitord.daemon.frontier import Frontier
 from monitord.daemon.noise import NoiseService
-from monitord.pipeline.station import Station
+from monitord.pipeline.station import SourceState, Station
 from monitord.record.messages import Message, record_id
-from monitord.record.watch_messages import Status
+from monitord.record.watch_messages import Encounter, Status
 from monitord.watch.encounters import LONGEST_S, Encounters
 from monitord.watch.history import History, seq_before
 from monitord.watch.mitigation import Mitigation, valid_until
@@ -56,7 +56,7 @@ class WatchService:
         self._encounters = Encounters(station.outbox.ledger)
         self._mitigation: tuple[Mitigation, Frontier] | None = None
         self._history: History | None = None
-        self._flushed: dict[str, bool] = {}
+        self._flushed: dict[str, int] = {}
         self._stored: Message | None = None
         self._status: Message | None = None
         self._inbox: deque[Message] = deque()
@@ -92,7 +92,7 @@ class WatchService:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    def _load(self) -> list[Any]:
+    def _load(self) -> list[Encounter]:
         ledger, sources = self._outbox.ledger, self._station.sources
         if self.profile:
             history = self._history = History(self.profile, sources, self._towed, ledger.get)
@@ -115,8 +115,8 @@ class WatchService:
         elif kind != "heartbeat":
             if self._history:
                 self._history.add(message)
-            if kind == "certificate":
-                self._flushed[message["source"]] = message["last"]
+            if kind == "certificate" and message["last"]:
+                self._flushed[message["source"]] = message["epoch"]
             if kind == "review" and message["seq"]:
                 self._inbox.append(message)
             elif kind != "set_aside" and is_call(message):
@@ -200,16 +200,20 @@ class WatchService:
             await self._outbox.commit(records)
             records = await asyncio.to_thread(self._encounters.review, message)
         states = self._station.sources.values()
-        ended = all(state.ended and not state.live and self._flushed.get(state.name) for state in states)
-        if records := records + self._encounters.close(settled_s, ended):
+        ended = all(state.ended and not state.live and self._is_flushed(state) for state in states)
+        if records := records + self._encounters.close(settled_s, ended and settled_s > -inf):
             await self._outbox.commit(records)
+
+    def _is_flushed(self, state: SourceState) -> bool:
+        """A source that was stopped in the middle of a file has ended too, but its epoch goes on."""
+        return state.progress is None or self._flushed.get(state.name) == state.progress.epoch.number
 
     def _settled_s(self) -> float:
         """Every call before this time has been heard of."""
-        settled_s = self._station.now()[0]
-        for state in self._station.sources.values():
-            if (progress := state.progress) and not self._flushed.get(state.name):
+        states, settled_s = self._station.sources.values(), self._station.now()[0]
+        for state in states:
+            if (progress := state.progress) and not self._is_flushed(state):
                 settled_s = min(settled_s, progress.epoch.at(progress.settled_frame).steady_ns / 1e9)
             elif not progress and not (state.ended or state.outage):
                 return -inf
-        return settled_s if any(s.progress or s.live for s in self._station.sources.values()) else -inf
+        return settled_s if any(state.progress or state.live for state in states) else -inf

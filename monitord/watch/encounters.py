@@ -199,6 +199,8 @@ class Encounters:
             return []
         if (latest := self._latest(target)) is None:
             return self._rescued(target, review)
+        if latest["review"] == "confirmed" and review["verdict"] != "reject" and not review["species"]:
+            return []
         tally = self._open.get(_kind(extent(ledger, latest)))
         is_open = tally is not None and tally.id == latest["encounter_id"]
         calls = list(calls_of(ledger, latest))

@@ -12,6 +12,7 @@ from monitord.watch.profile import Animals, Outage
 
 DONE_S = 1e-4
 """A timer with less than this left has run out. Unix seconds are rounded more finely."""
+EARLY_START_SHOWN_S = 1800.0
 
 
 class Moment(NamedTuple):
@@ -84,6 +85,7 @@ class _Judge:
         if shift.activity == "idle":
             self._pause(holds)
         else:
+            self._check_start()
             self._soft_start()
             if self.deaf and self.profile.outage:
                 self._outage(self.profile.outage)
@@ -172,6 +174,16 @@ class _Judge:
             if inside and presence.end_s + 60 * group.wait_min > from_s:
                 return False
         return self.heard_from_s <= from_s
+
+    def _check_start(self) -> None:
+        shift = self.shift
+        if shift.before != "idle" or shift.override or not self._expect(shift.since_s + EARLY_START_SHOWN_S):
+            return
+        before_s = shift.since_s - 1e-3
+        before = Moment(before_s, before_s, before_s)
+        was_idle = self.history.duty.at(before_s).activity == "idle"
+        if was_idle and (state := assess(self.history, before).state) != "clear":
+            self.result.prompts.append(f"The source started in the state {state}: stop, or log an override")
 
     def _soft_start(self) -> None:
         shift, rules, result = self.shift, self.profile.soft_start, self.result

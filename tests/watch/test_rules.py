@@ -344,6 +344,18 @@ def test_an_override_is_shown_and_never_makes_the_state_clear():
     assert played[-1]["override"] is None
 
 
+@pytest.mark.parametrize(
+    ("minute", "override", "flagged"), [(29, False, True), (29, True, False), (31, False, False)]
+)
+def test_a_start_before_clearance_is_flagged(minute, override, flagged):
+    script = Script()
+    if override:
+        script.do(minute, "override", note="the client insists")
+    script.do(minute, "soft_start")
+    prompts = script.play(35)[-1]["prompts"]
+    assert prompts == ["The source started in the state prewatch: stop, or log an override"] * flagged
+
+
 def test_a_soft_start_counts_down_and_says_when_it_runs_over():
     script = Script("jncc-seismic")
     script.do(31, "soft_start")
