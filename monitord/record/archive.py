@@ -191,10 +191,15 @@ class Archive:
         folder, shelf = epoch_folder(self._data_dir, source, epoch), self._latest
         if shelf and shelf.folder == folder and (samples := shelf.read(start_frame, end_frame)) is not None:
             return samples
+        self._latest = shelf = self.shelf(source, epoch)
+        return shelf.read(start_frame, end_frame) if shelf else None
+
+    def shelf(self, source: str, epoch: int) -> Shelf | None:
+        """The epoch's segments and clips, as they are now."""
+        folder = epoch_folder(self._data_dir, source, epoch)
         if not (folder / DESCRIPTION).exists():
             return None
         shelf = Shelf(folder, read_format(folder))
         clips = list_segments(epoch_folder(self._data_dir, source, epoch, CLIPS), shelf.format)
         shelf.segments = sorted([*clips, *shelf.segments], key=lambda segment: segment.start_frame)
-        self._latest = shelf
-        return shelf.read(start_frame, end_frame)
+        return shelf
