@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator
 
+from monitord.detect.picture import Picture
 from monitord.detect.spectra import Contrast
 from monitord.errors import UsageError
 from monitord.settings import Settings, explain
@@ -36,7 +37,7 @@ class FrontEnd(Protocol):
         """Features (planes, columns, values) of the next whole tiles, and which columns were heard."""
 
 
-FRONT_ENDS: dict[str, Any] = {"contrast": Contrast}
+FRONT_ENDS: dict[str, Any] = {"contrast": Contrast, "openwhistle": Picture}
 """By name. Each is built from an instance of its `Settings` and a rate."""
 
 

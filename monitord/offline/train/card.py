@@ -26,13 +26,13 @@ def render(recipe: Recipe, splits: dict[str, list[Labelled]], model: Path, figur
     patterns = {"training": ["the rest"], "validation": data.validation, "test": data.test}
     shares = [(name, ", ".join(patterns[name]), *_size(splits[name])) for name in splits if splits[name]]
     sections = {
-        f"# {model.name}": _table(("Fact", "Value"), facts),
-        "## Data": _bullets([*data.credits] or ["The recipe gives no credit and no licence."]),
-        "## Split": _table(("Split", "Files", "Count", "Minutes", "Labelled calls"), shares),
-        "## Figures": _table(_FIGURES + _WINDOWS, [_row(result) for result in figures])
+        f"# {model.name}": table(("Fact", "Value"), facts),
+        "## Data": bullets([*data.credits] or ["The recipe gives no credit and no licence."]),
+        "## Split": table(("Split", "Files", "Count", "Minutes", "Labelled calls"), shares),
+        "## Figures": table(_FIGURES + _WINDOWS, [_row(result) for result in figures])
         + "\n\nThe threshold was set on the validation split, so only the test split's figures are unbiased."
         + " The bound is one-sided, at 95 %.",
-        "## Limits": _bullets(
+        "## Limits": bullets(
             ["Recall is a measured figure and no proof. Measure it on your own site.", *sound.limits]
         ),
     }
@@ -62,10 +62,10 @@ def _text(value: object) -> str:
     return " ".join(str(value).split()).replace("|", r"\|").replace("*", r"\*").replace("<", r"\<")
 
 
-def _table(header: tuple[str, ...], rows: list) -> str:
+def table(header: tuple[str, ...], rows: list) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(_text, line))} |" for line in lines)
 
 
-def _bullets(items: list[str]) -> str:
+def bullets(items: list[str]) -> str:
     return "\n".join(f"- {_text(item)}" for item in items)

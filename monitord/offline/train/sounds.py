@@ -43,11 +43,8 @@ class Studio:
         return Sound(self._received(make(self._stage, self._rng)), np.empty(0, int), np.empty(0))
 
     def call(self) -> Sound:
-        rng, grid = self._rng, self._grid
-        contour_hz = self._contour()
-        harmonics = (self._voice or VOICES["whistle"]).harmonics(rng)
-        wave = sing(contour_hz, envelope(rng, len(contour_hz)), harmonics, self._stage.rate_hz)
-        spectra = self._received(wave)
+        grid, contour_hz = self._grid, self._contour()
+        spectra = self._received(self._sung(contour_hz))
         pitch_hz = np.interp(
             np.arange(0, len(contour_hz) * CONTOUR_STEP_S, grid.hop_s)[: len(spectra)],
             np.arange(len(contour_hz)) * CONTOUR_STEP_S,
@@ -73,14 +70,30 @@ class Studio:
         real = real[:: rng.choice([1, -1])] * between(rng, 0.6, 1.25)
         return real if real.min() > 2 * self._grid.low_hz else self._voice.contour(rng)
 
-    def _received(self, wave: np.ndarray) -> np.ndarray:
-        rng, stage, window = self._rng, self._stage, self._front_end.window_frames
+    def wave(self, call: bool) -> tuple[np.ndarray, float]:
+        """A call or a confuser as samples, and their rate, for a network with another front end."""
+        rng, stage = self._rng, self._stage
+        if not call:
+            make = self._confusers[rng.integers(len(self._confusers))]
+            return self._echoed(make(stage, rng)), stage.rate_hz
+        return self._echoed(self._sung(self._contour())), stage.rate_hz
+
+    def _sung(self, contour_hz: np.ndarray) -> np.ndarray:
+        harmonics = (self._voice or VOICES["whistle"]).harmonics(self._rng)
+        return sing(contour_hz, envelope(self._rng, len(contour_hz)), harmonics, self._stage.rate_hz)
+
+    def _echoed(self, wave: np.ndarray) -> np.ndarray:
         wave = wave.astype(np.float32)
-        if rng.random() < 0.7:
+        if self._rng.random() < 0.7:
             response = self._response()
             frames = len(wave) + len(response)
             length = next_fast_len(frames, real=True)
             wave = irfft(rfft(wave, length) * rfft(response, length), length)[:frames]
+        return wave
+
+    def _received(self, wave: np.ndarray) -> np.ndarray:
+        rng, stage, window = self._rng, self._stage, self._front_end.window_frames
+        wave = self._echoed(wave)
         hop_frames = stage.hop_s * stage.rate_hz
         starts = np.arange(0, len(wave) + hop_frames, hop_frames).astype(int)
         spectra = self._front_end.spectra(np.pad(wave, (window // 2, 2 * window + int(hop_frames))), starts)
