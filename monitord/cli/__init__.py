@@ -54,4 +54,5 @@ def main(argv: list[str] | None = None) -> int:
         print(f"monitord: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        sys.stdout.flush()
+        os._exit(130)  # A plain exit would wait for each worker to finish its task.

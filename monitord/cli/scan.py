@@ -7,7 +7,10 @@ from pathlib import Path
 
 from monitord.cli.detectors import add_detector_options, add_timing_options, chosen_detectors, chosen_timing
 from monitord.cli.output import add_json_flag, plain, print_json, print_table, progress_bar
+from monitord.cli.workers import add_worker_options
+from monitord.offline.cluster import Workers
 from monitord.offline.scan import plan_scan
+from monitord.offline.splitting import Parallel, task_bytes
 from monitord.record.messages import Message
 
 
@@ -15,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="recordings, or folders of them")
     add_detector_options(parser)
     add_timing_options(parser)
+    add_worker_options(parser)
     parser.add_argument("--set-aside", action="store_true", help="list the calls that were set aside, too")
     add_json_flag(parser)
 
@@ -23,7 +27,9 @@ def run(args: argparse.Namespace) -> int:
     detectors, array = chosen_detectors(args)
     work = plan_scan(args.paths, detectors, array, chosen_timing(args))
     counts, rows = Counter[str](), []
-    with progress_bar() as bar:
+    workers = Workers(args.jobs, args.scheduler, task_bytes(run.format for run in work.runs))
+    with workers, progress_bar() as bar:
+        work.execute = Parallel(workers)
         task = bar.add_task("Searching", total=work.total_s)
         work.on_progress = lambda seconds: bar.update(task, completed=seconds)
         for message in work:

@@ -63,7 +63,8 @@ def search_job(job: Job) -> Iterator[Piece]:
             if search.done and search.fed_frame < job.run.frames:
                 return
     except InputError as error:
-        damage = search.fed_frame, str(error)
+        damage = max(search.fed_frame, job.from_frame), str(error)
+    assert damage or search.fed_frame == job.run.frames, "the job was given too few of the run's files"
     last = piece(search.flush())
     last.too_short = search.too_short() if job.from_frame == 0 else []
     # Damage beyond the stretch is the next job's to report.

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,7 +25,10 @@ _NOT_READ = {
     ".raw": "samples with no header to give their rate; convert it to WAV or DAS HDF5",
     **dict.fromkeys((".mseed", ".miniseed"), "miniSEED, which is not read; convert it to WAV or DAS HDF5"),
     **dict.fromkeys((".sgy", ".segy"), "SEG-Y, which is not read; convert it to WAV or DAS HDF5"),
-    **dict.fromkeys((".m4a", ".aac", ".wma"), "a kind of audio that is not read; convert it to WAV or FLAC"),
+    **dict.fromkeys(
+        (".m4a", ".aac", ".wma", ".wv", ".wac", ".w4v", ".dsg", ".dtg"),
+        "a kind of audio that is not read; convert it to WAV or FLAC",
+    ),
 }
 _READ = {*_AUDIO.split(), *_FIBRE.split()}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -62,6 +65,13 @@ def walk(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
+def companions(paths: Sequence[Path]) -> set[Path]:
+    """The logs and originals that a shell's `*` brings along with the recordings they belong to."""
+    stems = {path.with_suffix("") for path in paths if path.suffix.lower() in _READ}
+    others = (path for path in paths if path.suffix and path.suffix.lower() not in _READ)
+    return {path for path in others if {stem := path.with_suffix(""), stem.with_suffix("")} & stems}
+
+
 def natural(name: str) -> list[str | int]:
     """Sorts take2 before take10."""
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))]
@@ -85,12 +95,13 @@ class Prober:
     def probe(self, path: Path, name: str) -> list[Recording]:
         """The recordings in a file, which `name` stands for wherever its folder is."""
         try:
-            recordings = self._open(path)
+            # Readers get the whole path, since a cluster's workers start in other folders.
+            recordings = [replace(each, path=path) for each in self._open(path.absolute())]
             key = file_key(path, name)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror or error}") from error
         except MonitordError as error:
-            raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
+            raise InputError(f"{path}: {str(error).removeprefix(f'{path.absolute()}: ')}") from error
         several = len(recordings) > 1
         return [self._named(each, f"{key}/{n}" if several else key) for n, each in enumerate(recordings)]
 
@@ -151,11 +162,12 @@ class Prober:
         if recording.archive_frame is not None:
             return recording
         stamp, label = self._timing.read_name(recording.path.name)
-        if recording.stretches[0].time_ns is not None:
-            label = label if stamp else re.sub(r"\d+", "*", label)
-        elif stamp and (time_ns := self._timing.time_ns(stamp)):
-            recording = replace(recording, stretches=(Stretch(0, time_ns),), tick_s=stamp.tick_s)
-        else:
-            label = recording.path.name
+        if stamp is None:
+            timed = recording.stretches[0].clock_ns is not None
+            label = re.sub(r"\d+", "*", label) if timed else recording.path.name
+        elif recording.stretches[0].time_ns is None:
+            shift_ns = self._timing.clock_ns(stamp) - (recording.stretches[0].clock_ns or 0)
+            stretches = (Stretch(each.frame, (each.clock_ns or 0) + shift_ns) for each in recording.stretches)
+            recording = replace(recording, stretches=tuple(stretches), tick_s=stamp.tick_s)
         folder = _DATE_FOLDERS.sub("", os.path.abspath(recording.path.parent))
         return replace(recording, stream=(folder, f"{label} {recording.instrument}".strip()))

@@ -3,11 +3,14 @@
 import hashlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import accumulate
+from pathlib import Path
 
 from monitord.errors import InputError
 from monitord.sources.recording import Recording
+from monitord.sources.timing import believable
 from monitord.stream.blocks import Break, Capture, Format, Origin
 
 CAPTURE_S = 60.0
@@ -21,7 +24,11 @@ class Part:
     recording: Recording
     first: int
     stop: int
-    time_ns: int | None
+    clock_ns: int | None
+
+    @property
+    def time_ns(self) -> int | None:
+        return believable(self.clock_ns)
 
     @property
     def frames(self) -> int:
@@ -32,12 +39,15 @@ class Part:
         return self.time_at(self.stop)
 
     def time_at(self, frame: int) -> int | None:
-        if self.time_ns is None:
+        return None if self.time_ns is None else self.clock_at(frame)
+
+    def clock_at(self, frame: int) -> int | None:
+        if self.clock_ns is None:
             return None
-        return self.time_ns + self.recording.format.nanoseconds(frame - self.first)
+        return self.clock_ns + self.recording.format.nanoseconds(frame - self.first)
 
     def since(self, frame: int) -> "Part":
-        return Part(self.recording, frame, self.stop, self.time_at(frame))
+        return Part(self.recording, frame, self.stop, self.clock_at(frame))
 
     def captures(self, start: int, stop: int, seconds: float = CAPTURE_S) -> Iterator[Capture]:
         """Frames `start` to `stop`, counted within the file."""
@@ -64,7 +74,15 @@ class Part:
 def parts_of(recording: Recording) -> list[Part]:
     stops = [min(stretch.frame, recording.frames) for stretch in recording.stretches[1:]]
     spans = zip(recording.stretches, [*stops, recording.frames], strict=True)
-    return [Part(recording, start.frame, stop, start.time_ns) for start, stop in spans if start.frame < stop]
+    return [Part(recording, start.frame, stop, start.clock_ns) for start, stop in spans if start.frame < stop]
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:  # Reading it will name the cause.
+        return ()
+    return status.st_size, status.st_mtime_ns
 
 
 class Run:
@@ -98,6 +116,34 @@ class Run:
             yield from part.captures(
                 max(start_frame + shift, part.first), min(end_frame + shift, part.stop), seconds
             )
+
+    def near(self, start_frame: int, end_frame: int) -> "Run":
+        """The same run, knowing only the files that hold these frames: little to send to a worker."""
+        kept = slice(self._find(start_frame)[0], self._find(end_frame)[0] + 1)
+        run = copy(self)
+        run.parts, run._starts = self.parts[kept], self._starts[kept]
+        return run
+
+    def identity(self) -> list[tuple[object, ...]]:
+        """It changes when a file does, so a result that is stored under it cannot go stale."""
+        return [
+            (
+                part.recording.path.absolute(),
+                part.recording.key,
+                *_version(part.recording.path),
+                part.first,
+                at,
+            )
+            for part, at in zip(self.parts, self._starts, strict=True)
+        ]
+
+    def next_entry(self, frame: int, within_frames: int) -> int:
+        """The first frame from this one on that is reached by decoding at most so many, as an MP3 needs."""
+        index, within = self._find(frame)
+        part = self.parts[index]
+        if within <= within_frames or getattr(part.recording.reader, "seeks", True):
+            return frame
+        return frame + part.stop - within
 
     def after(self, frame: int) -> "Run | None":
         """The files that follow the one in which reading failed at `frame`, as a run of their own."""
