@@ -34,10 +34,14 @@ def write_optodas(path, samples, rate_hz=200, start_s=START_S, spacing_m=10.0, *
     return path
 
 
+def _times_us(samples, rate_hz, start_s, times_s):
+    times_s = np.arange(len(samples)) / rate_hz if times_s is None else times_s
+    return round(start_s * 1e6) + np.round(times_s * 1e6).astype(np.int64)
+
+
 def write_prodml(path, samples, rate_hz=200, start_s=START_S, spacing=10.0, *, time_first=True, **options):
     """Options: `unit` (of the spacing) and `times_s` (of each frame, from the start)."""
-    times_s = options.get("times_s", np.arange(len(samples)) / rate_hz)
-    times_us = round(start_s * 1e6) + np.round(times_s * 1e6).astype(np.int64)
+    times_us = _times_us(samples, rate_hz, start_s, options.get("times_s"))
     with h5py.File(path, "w") as file:
         acquisition = file.create_group("Acquisition")
         acquisition.attrs.update(schemaVersion="2.0", uuid="test", PulseRate=rate_hz, PulseWidth=50.0)
@@ -51,6 +55,44 @@ def write_prodml(path, samples, rate_hz=200, start_s=START_S, spacing=10.0, *, t
         raw["RawData"].attrs["Dimensions"] = [b"time", b"locus"] if time_first else [b"locus", b"time"]
         for name, time_us in (("PartStartTime", times_us[0]), ("PartEndTime", times_us[-1])):
             raw["RawDataTime"].attrs[name] = datetime.fromtimestamp(time_us / 1e6, UTC).isoformat()
+    return path
+
+
+def write_terra15(path, samples, rate_hz=200, start_s=START_S, *, times_s=None):
+    with h5py.File(path, "w") as file:
+        file.attrs.update(acoustic_bandwidth_end=1, amplifier_incoming_current=1, file_start_computer_time=1)
+        file.attrs.update(file_version=6, sensing_range_start=0.0, dx=10.0, nx=samples.shape[1])
+        file.attrs["dt_computer"] = 1 / rate_hz
+        times_us = _times_us(samples, rate_hz, start_s, times_s)
+        file.create_group("data_product").update(data=samples, gps_time=times_us / 1e6)
+    return path
+
+
+def write_gdr(path, samples, rate_hz=200, start_s=START_S, *, times_s=None):
+    with h5py.File(path, "w") as file:
+        acquisition = file.create_group("DasMetadata/Interrogator/Acquisition")
+        acquisition.attrs.update(SpatialSamplingInterval="10", SpatialSamplingIntervalUnit="m")
+        acquisition.attrs.update(GaugeLength="10", GaugeLengthUnit="m", UnitOfMeasure="NaN")
+        acquisition.parent.attrs["SerialNumber"] = "test"
+        file["DasMetadata"].attrs.update(MetadataStandard="DAS-RCN v1.10", RawDataStandard="PRODML v2.2")
+        times_ns = 1000 * _times_us(samples, rate_hz, start_s, times_s).astype(np.uint64)
+        file.create_group("DasRawData").update(RawData=samples, DasTimeArray=times_ns)
+        file["DasRawData/RawData"].attrs["DasDimensions"] = ["time step", "locus"]
+    return path
+
+
+def write_febus(path, samples, rate_hz=200, start_s=START_S, *, times_s=None):
+    """Blocks of one second, each with half a second of its neighbours on either side."""
+    half, padded = rate_hz // 2, np.pad(samples, ((rate_hz // 2,) * 2, (0, 0))).astype(np.float32)
+    with h5py.File(path, "w") as file:
+        source = file.create_group("fa1/Source1")
+        source.attrs.update(AmpliPower=1, Hostname="a", WholeExtent=1, SamplingRate=1, Version="2.3")
+        source["time"] = _times_us(samples, rate_hz, start_s, times_s)[half::rate_hz] / 1e6
+        zone = source.create_group("Zone1")
+        zone.attrs.update(Extent=[0, samples.shape[1] - 1, 0, 2 * rate_hz - 1], Spacing=[5.0, 1000 / rate_hz])
+        zone.attrs.update(Origin=[0.0, -1000.0], BlockRate=1000, Version="2.3", Overlap=100)
+        zone.attrs.update(GaugeLength=10.0, PulseWidth=5.0)
+        zone["StrainRate"] = [padded[at : at + 2 * rate_hz] for at in range(0, len(samples), rate_hz)]
     return path
 
 

@@ -29,6 +29,12 @@ _INTEGERS = {
 }
 _SAMPLE_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _SAMPLE_BYTES |= dict.fromkeys(("PCM_S8", "PCM_U8", "ULAW", "ALAW"), 1)
+# What libsndfile means, where its own words mislead.
+_CAUSES = {
+    "Too many channels": "its header gives more channels than the limit for audio files, which is 1,024",
+    "SF_INFO struct incomplete": "its header gives no valid sample rate or sample size",
+    "does not exist": "it holds no MP3 frames",
+}
 _UNKNOWN_FRAMES = 2**63 - 1
 _MAX_FLAC_FRAMES_A_BYTE = 8192
 _BIT_RATE_RANGE = 40
@@ -139,11 +145,16 @@ def open_audio(path: Path, timing: Timing) -> Recording:
             recording = _describe(path, file, chunks)
             tags = file.copy_metadata()
     except soundfile.LibsndfileError as error:
-        raise InputError(f"not a recording that can be read: {error.error_string}") from error
+        said = error.error_string
+        cause = next((cause for words, cause in _CAUSES.items() if words in said), said)
+        raise InputError(f"not a recording that can be read: {cause}") from error
     return dated(recording, tags, chunks.metadata, timing)
 
 
 def _describe(path: Path, file: soundfile.SoundFile, chunks: Chunks) -> Recording:
+    # By its extension alone, libsndfile would take any bytes for 8 kHz telephone speech.
+    if file.format == "RAW":
+        raise InputError("it has no audio header")
     fmt = _format(file)
     reader = AudioReader(path, fmt.dtype, seeks=file.subtype in _SAMPLE_BYTES)
     recording = Recording(path, fmt, file.frames, reader)

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from monitord.errors import InputError
-from monitord.sources.probe import Prober, walk
+from monitord.sources.probe import Prober, companions, walk
 from monitord.sources.recording import Recording
 from monitord.sources.runs import Part, Run, parts_of
-from monitord.sources.seams import covers, numbered_on, order, seam, series
+from monitord.sources.seams import covers, numbered_on, order, seam, series, ticks_on
 from monitord.sources.timing import Timing
 from monitord.stream.blocks import Break, Capture
 
@@ -38,15 +38,16 @@ def catalogue(paths: Sequence[Path], timing: Timing = _UTC_NAMES, *, playlist: b
     streams: dict[tuple[str, str], list[Part]] = defaultdict(list)
     undated: tuple[int, tuple[str, str]] | None = None
     for recording in _recordings(paths, timing, found.unreadable, playlist):
-        stream = recording.stream
+        stream, parts = recording.stream, parts_of(recording)
         if recording.stretches[0].time_ns is None and recording.archive_frame is None:
-            if not (playlist and undated and undated[0] == len(found.unreadable)):
+            listed_next = playlist and undated and undated[0] == len(found.unreadable)
+            if not undated or not (listed_next or ticks_on(streams[undated[1]][-1], parts[0])):
                 label = f"{stream[1]} ({len(streams)})" if stream in streams else stream[1]
                 undated = len(found.unreadable), (stream[0], label)
             stream = undated[1]
         else:
             undated = None
-        streams[stream] += parts_of(recording)
+        streams[stream] += parts
         if recording.damage:
             found.unreadable.append(f"{recording.path}: {recording.damage}")
     _join_counted(streams)
@@ -72,9 +73,11 @@ def read_whole(path: Path, timing: Timing = _UTC_NAMES) -> Capture:
 
 def _files(paths: Sequence[Path], unreadable: list[str]) -> Iterator[tuple[Path, str]]:
     """Each file, with its name below the folder that was given."""
-    for path in map(Path, paths):
+    paths = list(map(Path, paths))
+    beside = companions(paths)
+    for path in paths:
         if not os.path.isdir(path):
-            yield path, path.name
+            yield from () if path in beside else [(path, path.name)]
             continue
         complaints = len(unreadable)
         files = list(walk(path, lambda error: unreadable.append(f"{error.filename}: {error.strerror}")))
@@ -87,11 +90,12 @@ def _recordings(
     paths: Sequence[Path], timing: Timing, unreadable: list[str], repeat: bool
 ) -> Iterator[Recording]:
     prober, seen, keys = Prober(timing), set(), Counter[str]()
+    listed = set(paths) if repeat else ()
     for path, name in _files(paths, unreadable):
         try:
             status = path.stat()
             identity = (status.st_dev, status.st_ino) if status.st_ino else path
-            if identity in seen and not (repeat and path in paths):
+            if identity in seen and path not in listed:
                 continue
             seen.add(identity)
             recordings = prober.probe(path, name)

@@ -1,11 +1,12 @@
-"""The chunks of a WAV, RF64, W64 or AIFF file, which libsndfile reads but does not show."""
+"""The chunks of a WAV, RF64, W64, AIFF or CAF file, which libsndfile reads but does not show."""
 
 import os
 import struct
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-_WANTED = (b"bext", b"harp", b"guan", b"ds64")
+_WANTED = (b"bext", b"harp", b"guan", b"wamd", b"ds64")
+_ID3_TAGS = (b"ID3\2", b"ID3\3", b"ID3\4")
 _MAX_CHUNKS = 1000
 _MAX_CHUNK_BYTES = 4 << 20
 # Some writers round a finished file up to a disk block.
@@ -30,6 +31,7 @@ _DIALECTS = {
     b"RIFX": _AIFF,
     b"FORM": _AIFF,
     b"riff": _Dialect(40, struct.Struct("<4s12xQ"), 24, 8),
+    b"caff": _Dialect(8, struct.Struct(">4sQ"), 0, 1, big_endian=True),
 }
 
 
@@ -49,7 +51,7 @@ def read_chunks(file: BinaryIO) -> Chunks:
     """Nothing is found in a file of any other kind."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    if not (dialect := _DIALECTS.get(file.read(4))):
+    if not (dialect := _DIALECTS.get(magic := file.read(4))):
         return Chunks()
     chunks, at = Chunks(big_endian=dialect.big_endian), dialect.first_chunk
     for _ in range(_MAX_CHUNKS):
@@ -61,10 +63,12 @@ def read_chunks(file: BinaryIO) -> Chunks:
             chunks.metadata[name] = file.read(min(length, _MAX_CHUNK_BYTES))
         elif name == b"COMM" and file.read(22)[18:] == b"sowt":
             chunks.big_endian = False
+        elif name == b"desc" and magic == b"caff":
+            chunks.big_endian = not int.from_bytes(file.read(16)[12:], "big") & 2
         elif name in (b"data", b"SSND") and chunks.samples_at is None:
             if len(sizes := chunks.metadata.get(b"ds64", b"")) >= 16:
                 length = int.from_bytes(sizes[8:16], "little")
-            lead = 8 + int.from_bytes(file.read(4), "big") if name == b"SSND" else 0
+            lead = 8 + int.from_bytes(file.read(4), "big") if name == b"SSND" else 4 * (magic == b"caff")
             chunks.samples_at = body + lead
             chunks.claimed_bytes, chunks.present_bytes = max(length - lead, 0), size - body - lead
             chunks.unsized = _unsized(file, chunks, size, dialect)
@@ -89,8 +93,18 @@ def _unsized(file: BinaryIO, chunks: Chunks, size: int, dialect: _Dialect) -> bo
         return any(0 <= 2**bits - claimed <= 2**24 + 64 for bits in (31, 32, 63, 64))
     if claimed and surplus <= _PADDING_BYTES:
         return False
-    for at in (size - surplus + -claimed % dialect.alignment, size - surplus):
+    starts = {size - surplus + -claimed % dialect.alignment, size - surplus}
+    return not any(_only_chunks(file, at, size, dialect) for at in starts)
+
+
+def _only_chunks(file: BinaryIO, start: int, size: int, dialect: _Dialect) -> bool:
+    """Loud samples can spell one chunk's header by chance, but not a row of them to the end of the file."""
+    at = start
+    for _ in range(_MAX_CHUNKS):
         name, length = _chunk_at(file, at, size, dialect) or (b"\0", 0)
-        if name[:3] == b"ID3" or (all(32 <= letter < 127 for letter in name) and length <= surplus):
-            return False
-    return True
+        if name in _ID3_TAGS:
+            return True
+        if not all(32 <= letter < 127 for letter in name) or at + dialect.header.size + length > size:
+            break
+        at += dialect.header.size + length + -length % dialect.alignment
+    return at > start and size - at <= _PADDING_BYTES

@@ -7,22 +7,19 @@ import numpy as np
 
 from monitord.errors import InputError
 from monitord.sources.recording import MAX_STRETCHES, Stretch
-from monitord.sources.timing import believable
 from monitord.stream.blocks import MAX_CHANNELS, SAMPLE_TYPES, Format
 
 # Interrogators stamp files to the microsecond, but some take the stamp from a computer's clock.
 TICK_S = 0.02
+MAX_CABLE_M = 5e6
 
 _WIDER = {"int8": "int16", "uint8": "int16", "uint16": "int32", "uint32": "int64", "float16": "float32"}
 _METRES = {
-    "": 1.0,
-    "m": 1.0,
-    "meter": 1.0,
-    "meters": 1.0,
-    "metre": 1.0,
-    "metres": 1.0,
-    "km": 1e3,
-    "ft": 0.3048,
+    **dict.fromkeys(("", "m", "meter", "metre"), 1.0),
+    **dict.fromkeys(("km", "kilometer", "kilometre"), 1e3),
+    **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
+    "cm": 0.01,
+    "mm": 0.001,
 }
 
 
@@ -36,8 +33,8 @@ def exact_rate(step_s: float) -> Fraction:
 
 
 def metres(unit: str) -> float:
-    if (factor := _METRES.get(unit.strip().lower())) is None:
-        raise InputError(f"distances in {unit!r}; the units read are m, km and ft")
+    if (factor := _METRES.get(unit.strip().lower().removesuffix("s"))) is None:
+        raise InputError(f"distances in {unit!r}; the units read are mm, cm, m, km and ft")
     return factor
 
 
@@ -54,6 +51,10 @@ def fibre_format(
 ) -> Format:
     if positions_m is not None and (positions_m.shape != (channels,) or not np.isfinite(positions_m).all()):
         raise InputError(f"its distances do not fit its {channels} channels")
+    if positions_m is not None and channels and np.ptp(positions_m) > MAX_CABLE_M:
+        raise InputError(
+            f"a cable of {np.ptp(positions_m) / 1e3:,.0f} km; the limit is {MAX_CABLE_M / 1e3:,.0f} km"
+        )
     if not (math.isfinite(scale) and scale):
         raise InputError(f"a scale of {scale:g}")
     name = dtype.name if dtype.name in SAMPLE_TYPES else _WIDER.get(dtype.name, dtype.name)
@@ -71,5 +72,5 @@ def timeline(times_ns: np.ndarray) -> tuple[Fraction, tuple[Stretch, ...]]:
     if jumps.all() or jumps.sum() > MAX_STRETCHES:
         raise InputError("its frames are not evenly spaced in time")
     frames = [0, *(np.flatnonzero(jumps) + 1).tolist()]
-    stretches = tuple(Stretch(frame, believable(int(times_ns[frame]))) for frame in frames)
+    stretches = tuple(Stretch(frame, int(times_ns[frame])) for frame in frames)
     return exact_rate(steps_ns[~jumps].mean() / 1e9), stretches

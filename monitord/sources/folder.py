@@ -115,7 +115,7 @@ class _Reading:
                 start, self._resume = self._resume.frame, None
                 held = [part for part in parts if part.first < start] or parts[:1]
                 if self.last is None:
-                    self.last = self._front = Part(recording, held[-1].first, start, held[-1].time_ns)
+                    self.last = self._front = Part(recording, held[-1].first, start, held[-1].clock_ns)
             for part in parts:
                 if part.stop > start:
                     streams[_stream(part)].append(part.since(max(start, part.first)))

@@ -9,13 +9,10 @@ import numpy as np
 
 from monitord.errors import InputError, MonitordError, require
 from monitord.sources.fibre import TICK_S, fibre_format
-from monitord.sources.layouts import Layout, own_layouts
+from monitord.sources.layouts import Layout, check_size, own_layouts
 from monitord.sources.recording import Recording
 from monitord.sources.vendors import vendor_layouts
 
-# Deflate, the usual filter, shrinks nothing by more than 1,032 to 1.
-_MAX_COMPRESSION = 2000
-_MAX_CHUNK_BYTES = 1 << 30
 # A compressed chunk is unpacked whole, so it is kept for the next piece.
 _CACHE_BYTES = 256 << 20
 
@@ -64,10 +61,7 @@ def open_hdf5(path: Path) -> list[Recording]:
 def _recording(path: Path, dataset: Any, layout: Layout) -> Recording:
     if dataset.ndim != (2 if layout.rows is None else 3):
         raise InputError(f"its samples have {dataset.ndim} dimensions, not time and distance")
-    if dataset.nbytes > _MAX_COMPRESSION * path.stat().st_size:
-        raise InputError(f"its header claims {dataset.nbytes:,} bytes, more than a file of its size can hold")
-    if dataset.chunks and np.prod(dataset.chunks, dtype=float) * dataset.dtype.itemsize > _MAX_CHUNK_BYTES:
-        raise InputError(f"it is stored in chunks of over {_MAX_CHUNK_BYTES >> 30} GiB, which is the limit")
+    check_size(dataset)
     if layout.rows is None:
         frames, channels = dataset.shape[layout.time_axis], dataset.shape[1 - layout.time_axis]
     else:

@@ -17,6 +17,9 @@ from monitord.sources.recording import Stretch
 from monitord.sources.timing import believable
 from monitord.stream.times import from_iso
 
+# Deflate, the usual filter, shrinks nothing by more than 1,032 to 1.
+_MAX_COMPRESSION = 2000
+_MAX_CHUNK_BYTES = 1 << 30
 _MAX_AXIS_BYTES = 256 << 20
 
 
@@ -49,7 +52,7 @@ def own_layouts(file: Any) -> list[Layout]:
     """Empty if the file is in none of these layouts."""
     if all(name in file for name in ("acqSpec", "header", "data")):
         return [_optodas(file)]
-    if "Acquisition" in file and "schemaVersion" in file["Acquisition"].attrs:
+    if "Acquisition" in file and {"schemaVersion", "SpatialSamplingInterval"} & {*file["Acquisition"].attrs}:
         return _prodml(file["Acquisition"])
     if _text(file.attrs.get("__format__", "")) == "DASDAE":
         return [_dasdae(group) for group in file["waveforms"].values()]
@@ -69,7 +72,17 @@ def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def check_size(dataset: Any) -> None:
+    if dataset.is_virtual or dataset.external:
+        raise InputError(f"{dataset.name} only points to other files; give those instead")
+    if dataset.nbytes > _MAX_COMPRESSION * dataset.file.id.get_filesize():
+        raise InputError(f"its header claims {dataset.nbytes:,} bytes, more than a file of its size can hold")
+    if dataset.chunks and np.prod(dataset.chunks, dtype=float) * dataset.dtype.itemsize > _MAX_CHUNK_BYTES:
+        raise InputError(f"it is stored in chunks of over {_MAX_CHUNK_BYTES >> 30} GiB, which is the limit")
+
+
 def _values(dataset: Any) -> np.ndarray:
+    check_size(dataset)
     if dataset.nbytes > _MAX_AXIS_BYTES:
         raise InputError(
             f"{dataset.name} claims {dataset.size:,} values; the limit is {_MAX_AXIS_BYTES >> 20} MiB"
@@ -83,16 +96,21 @@ def _number(dataset: Any) -> float:
 
 def _optodas(file: Any) -> Layout:
     header = file["header"]
-    time_axis = [_text(name) for name in _values(header["dimensionNames"])].index("time")
-    time, distance = (header[f"dimensionRanges/dimension{axis}"] for axis in (time_axis, 1 - time_axis))
-    step_s = _number(time["unitScale"])
-    start_ns = round((_number(header["time"]) + _number(time["min"]) * step_s) * 1e6) * 1000
-    step_m = _number(distance["unitScale"]) * metres(_text(_values(header["dimensionUnits"])[1 - time_axis]))
+    if "dimensionRanges" in header:
+        time_axis = [_text(name) for name in _values(header["dimensionNames"])].index("time")
+        time, distance = (header[f"dimensionRanges/dimension{axis}"] for axis in (time_axis, 1 - time_axis))
+        step_s, first = _number(time["unitScale"]), _number(time["min"])
+        unit = _text(_values(header["dimensionUnits"])[1 - time_axis])
+        step_m = _number(distance["unitScale"]) * metres(unit)
+    else:
+        # Before version 8.
+        time_axis, step_s, first, step_m = 0, _number(header["dt"]), 0, _number(header["dx"])
+    start_ns = round((_number(header["time"]) + first * step_s) * 1e6) * 1000
     return Layout(
         "data",
         time_axis,
         exact_rate(step_s),
-        (Stretch(0, believable(start_ns)),),
+        (Stretch(0, start_ns),),
         _values(header["channels"]) * step_m,
         scale=_number(header["dataScale"]) if "dataScale" in header else 1.0,
         instrument=_text(_values(header["instrument"])) if "instrument" in header else "",
@@ -111,6 +129,8 @@ def _prodml(acquisition: Any) -> list[Layout]:
 def _prodml_raw(attrs: dict[str, Any], raw: Any) -> Layout:
     data, times = raw["RawData"], raw["RawDataTime"]
     time_axis = int(not _text(data.attrs.get("Dimensions", "time")).lower().startswith("time"))
+    if data.shape.count(times.size) == 1:
+        time_axis = data.shape.index(times.size)
     times_ns = _values(times).astype(np.int64) * 1000
     if (stated := times.attrs.get("PartStartTime")) is not None and len(times_ns):
         start_ns, end_ns = from_iso(_text(stated)), from_iso(_text(times.attrs.get("PartEndTime", stated)))
@@ -133,8 +153,7 @@ def _dasdae(group: Any) -> Layout:
     axes = _text(group.attrs["_dims"]).split(",")
     if "time" not in axes:
         raise InputError(f"its samples run over {' and '.join(axes)}, not time")
-    times = group["_coord_time"]
-    rate_hz, stretches = timeline(_values(times) if times.dtype.kind == "i" else _nanoseconds(_values(times)))
+    rate_hz, stretches = timeline(frame_times_ns(group["_coord_time"]))
     positions_m = None
     if "distance" in axes:
         distances = group["_coord_distance"]
@@ -158,6 +177,11 @@ def _plain(file: Any, data: Any, times: Any) -> Layout:
     return Layout(
         data.name, time_axis, rate_hz, stretches, _values(file["distance"]) if "distance" in file else None
     )
+
+
+def frame_times_ns(times: Any) -> np.ndarray:
+    """From a dataset of whole nanoseconds, or of seconds in floating point."""
+    return _values(times).astype(np.int64) if times.dtype.kind in "iu" else _nanoseconds(_values(times))
 
 
 def _nanoseconds(times_s: np.ndarray) -> np.ndarray:

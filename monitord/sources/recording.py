@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from monitord.sources.timing import believable
 from monitord.stream.blocks import Cause, Format
 
 MAX_STRETCHES = 100_000
@@ -24,7 +25,12 @@ class Stretch:
     """From `frame` to the next stretch, samples follow each other without a pause."""
 
     frame: int
-    time_ns: int | None
+    clock_ns: int | None
+    """What the recorder's clock read. One that was never set still shows what follows what."""
+
+    @property
+    def time_ns(self) -> int | None:
+        return believable(self.clock_ns)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,11 @@ def covers(previous: Part, part: Part) -> bool:
     )
 
 
+def ticks_on(previous: Part, part: Part) -> bool:
+    """True if one recorder's clock, set or not, runs on from `previous` to `part`."""
+    return previous.recording.stream == part.recording.stream and _late_s(previous, part) is not None
+
+
 def series(part: Part) -> tuple[str, str]:
     """The part's stream, whatever numbers its name holds."""
     folder, label = part.recording.stream
@@ -69,9 +74,14 @@ def seam(previous: Part, part: Part) -> tuple[Break | None, Part]:
 
 
 def _late_s(previous: Part, part: Part) -> float | None:
-    if previous.end_ns is None or part.time_ns is None:
+    if previous.clock_ns is None or part.clock_ns is None:
         return None
-    return (part.time_ns - previous.end_ns) / 1e9
+    # A clock that was never set may start again with each file, and says nothing beside one that was.
+    if None in (previous.time_ns, part.time_ns) and (
+        previous.time_ns != part.time_ns or part.clock_ns <= previous.clock_ns
+    ):
+        return None
+    return (part.clock_ns - previous.clock_ns - previous.recording.format.nanoseconds(previous.frames)) / 1e9
 
 
 def _slack_s(previous: Part, part: Part) -> float:

@@ -73,7 +73,8 @@ class Soundcard(Source):
 
     def _attempt(self, stop: threading.Event) -> Generator[Capture | Break, None, None]:
         """The events of one process, until it ends or hangs."""
-        command = [sys.executable, "-m", portaudio.__name__, self._settings.model_dump_json()]
+        card = self._settings.model_dump_json(include=set(SoundcardSettings.model_fields))
+        command = [sys.executable, "-m", portaudio.__name__, card]
         # The process finds this very package, and none from the working folder. It does no linear algebra.
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
         environment["OPENBLAS_NUM_THREADS"] = "1"

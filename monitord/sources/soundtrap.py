@@ -2,17 +2,22 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 from xml.etree import ElementTree
 
 from monitord.errors import InputError
 from monitord.sources.recording import Recording, Stretch
-from monitord.sources.timing import believable
-from monitord.stream.times import from_iso
+from monitord.sources.timing import Stamp, believable
+from monitord.stream.times import from_datetime, from_iso
 
 MAX_LOG_BYTES = 16 << 20
 
 _GAP = re.compile(r"Sampling Gap\D{1,3}(\d{1,15}) us at sample (\d{1,15})")
+_REGIONAL = re.compile(r"(\d\d?)\D(\d\d?)\D(\d{4}) (\d\d?)\D(\d\d)\D(\d\d)(?:\s?([ap])\.? ?m\.?)?", re.I)
+_FURTHEST_ZONE_NS = 15 * 3600 * 10**9
 # The cumulative gap of a healthy file is the drift between its two clocks: tens of milliseconds an hour.
 _DRIFT = 200e-6
 _MIN_GAP_US = 20_000
@@ -20,15 +25,15 @@ _MIN_GAP_US = 20_000
 log = logging.getLogger(__name__)
 
 
-def with_log(recording: Recording) -> Recording | None:
+def with_log(recording: Recording, named: Stamp | None) -> Recording | None:
     """The recording with its log's UTC start and sampling gaps, if it has a log that gives them."""
-    path = recording.path.with_suffix(".log.xml")
-    if not path.is_file():
+    paths = map(recording.path.with_suffix, (".log.xml", ".LOG.XML"))
+    if not (path := next(filter(Path.is_file, paths), None)):
         return None
     try:
         with path.open("rb") as file:
             notes, logged_hz = _audio_notes(ElementTree.fromstring(file.read(MAX_LOG_BYTES)))
-        start_ns = believable(from_iso(dict(notes)["SamplingStartTimeUTC"]))
+        start_ns = believable(_start_ns(dict(notes)["SamplingStartTimeUTC"], named))
     except (OSError, ElementTree.ParseError, ValueError, LookupError) as error:
         log.warning("%s gives no start time (%s); the name is used, which may be local time", path, error)
         return None
@@ -39,6 +44,21 @@ def with_log(recording: Recording) -> Recording | None:
         lost_us += gap_us
         stretches.append(Stretch(frame, start_ns + recording.format.nanoseconds(frame) + lost_us * 1000))
     return replace(recording, stretches=tuple(stretches))
+
+
+def _start_ns(text: str, named: Stamp | None) -> int:
+    """Early offloaders wrote dates as Windows's region had them. The name tells the day from the month."""
+    if not (named and (match := _REGIONAL.fullmatch(text.strip()))):
+        return from_iso(text.strip())
+    first, second, year, hour, minute, seconds = map(int, match.groups()[:6])
+    if match[7]:
+        hour = hour % 12 + 12 * (match[7].lower() == "p")
+    for month, day in ((first, second), (second, first)):
+        with suppress(ValueError):
+            time_ns = from_datetime(datetime(year, month, day, hour, minute, seconds))
+            if abs(time_ns - from_datetime(named.moment)) < _FURTHEST_ZONE_NS:
+                return time_ns
+    raise ValueError(f"{text!r} is not the day in the name")
 
 
 def _audio_notes(root: ElementTree.Element) -> tuple[list[tuple[str, str]], int]:

@@ -176,8 +176,10 @@ def _described(
     fmt = fibre_format(
         exact_rate(1 / properties["SamplingFrequency[Hz]"]), channels, np.dtype(dtype), positions_m
     )
-    time_ns = believable(properties.get("GPSTimeStamp")) or believable(properties.get("CPUTimeStamp"))
+    clock_ns = believable(properties.get("GPSTimeStamp")) or properties.get("CPUTimeStamp")
     reader = TdmsReader(path, dtype, fmt.dtype, channels, segments)
     instrument = str(properties.get("SystemInfomation.Devices0.SerialNum", ""))
     frames = sum(segment.frames for segment in segments)
-    return Recording(path, fmt, frames, reader, (Stretch(0, time_ns),), TICK_S, instrument=instrument)
+    return Recording(
+        path, fmt, frames, reader, (Stretch(0, clock_ns and int(clock_ns)),), TICK_S, instrument=instrument
+    )

@@ -1,5 +1,6 @@
 """Start times from file names, and the zone of times that name none."""
 
+import logging
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
@@ -39,6 +40,8 @@ _STAMPS = [
 ]
 # Early AudioMoths name a file by its Unix second: these are the years 2016 to 2029.
 _HEXADECIMAL = re.compile(r"(5[7-9A-F]|6[0-9A-F])(?=.*[A-F])[0-9A-F]{6}|(5[A-F]|6[A-F])[0-9]{6}")
+
+log = logging.getLogger(__name__)
 
 
 def believable(time_ns: int | None) -> int | None:
@@ -80,9 +83,16 @@ class Timing(Settings):
             _search_for(pattern)
         return pattern
 
-    def time_ns(self, stamp: Stamp) -> int | None:
-        moment = stamp.moment
-        return believable(from_datetime(moment.replace(tzinfo=moment.tzinfo or _zone(self.timezone))))
+    def clock_ns(self, stamp: Stamp) -> int:
+        moment = stamp.moment.replace(tzinfo=stamp.moment.tzinfo or _zone(self.timezone))
+        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+            log.warning(
+                "clocks change at %s in %s, so that time may be an hour out; "
+                "if the recorder kept one offset, give that as the timezone",
+                stamp.moment,
+                self.timezone,
+            )
+        return from_datetime(moment)
 
     def read_name(self, name: str) -> tuple[Stamp | None, str]:
         """The time in a file's name, and what is left of the name without it and the extension."""
@@ -101,7 +111,7 @@ class Timing(Settings):
 
 @cache
 def _zone(name: str) -> tzinfo:
-    if name == "UTC":
+    if name.upper() in ("UTC", "Z"):
         return UTC
     if offset := re.fullmatch(r"(?:UTC)?([+-])(\d\d?)(?::?(\d\d))?", name):
         return datetime.strptime(f"{offset[1]}{offset[2]:0>2}{offset[3] or '00'}", "%z").tzinfo or UTC

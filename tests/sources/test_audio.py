@@ -85,7 +85,7 @@ def test_chunks_after_the_samples_are_not_samples(tmp_path, container):
 
 
 @pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24"])
-@pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64", "W64", "AIFF", "FLAC"])
+@pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64", "W64", "AIFF", "CAF", "FLAC"])
 def test_a_file_whose_recorder_lost_power_is_read(tmp_path, container, subtype):
     with soundfile.SoundFile(tmp_path / "open", "w", 1000, 2, subtype, format=container) as file:
         file.write(SAMPLES)
@@ -105,6 +105,13 @@ def test_sizes_that_were_never_written_or_are_stale_hide_no_samples(tmp_path, ri
     patch(path, b"RIFF", 4, struct.pack("<I", riff_size))
     patch(path, b"data", 4, struct.pack("<I", data_size))
     np.testing.assert_array_equal(read_whole(path).samples, SAMPLES)
+
+
+def test_samples_that_spell_a_chunk_after_a_stale_size_are_still_samples(tmp_path):
+    path = write(tmp_path / "a.wav", SAMPLES)
+    patch(path, b"data", 4008, b"LIST" + struct.pack("<I", 100))
+    patch(path, b"data", 4, struct.pack("<I", 4000))
+    assert len(read_whole(path).samples) == len(SAMPLES)
 
 
 def test_a_file_that_was_cut_short_is_named_and_the_rest_is_read(tmp_path):
@@ -141,6 +148,9 @@ def test_each_unreadable_input_is_named_with_its_cause_and_the_others_are_read(t
     write(tmp_path / "header.wav", SAMPLES[:0])
     write(tmp_path / "rate.wav", SAMPLES, 3_000_000)
     contents = {"empty.wav": b"", "text.flac": b"<html>" * 99, "zeros.wav": bytes(9999), "st.sud": b"x"}
+    contents |= dict.fromkeys(("text.au", "text.mp3"), b"<html>" * 99)
+    patch(write(tmp_path / "wide.wav", SAMPLES), b"fmt ", 10, b"\xff\xff")
+    patch(write(tmp_path / "zero.wav", SAMPLES), b"fmt ", 12, bytes(4))
     for name, content in {**contents, "notes.txt": b"x", "._good.wav": b"x", "good.sud": b"x"}.items():
         (tmp_path / name).write_bytes(content)
     (tmp_path / "bare").mkdir()
@@ -154,7 +164,11 @@ def test_each_unreadable_input_is_named_with_its_cause_and_the_others_are_read(t
         "pipe.wav": "not a regular file",
         "rate.wav": "the limit",
         "st.sud": "SoundTrap",
+        "text.au": "no audio header",
         "text.flac": "not recognised",
+        "text.mp3": "no MP3 frames",
+        "wide.wav": "1,024",
+        "zero.wav": "no valid sample rate",
         "zeros.wav": "all zeros",
         "bare": "no recordings",
         "absent.wav": "No such file",

@@ -127,6 +127,19 @@ def test_undated_files_are_separate_runs_in_natural_order(tmp_path):
     assert {(run.before, run.time_ns(0)) for run in runs} == {(None, None)}
 
 
+def test_a_clock_that_was_never_set_gives_no_time_but_shows_what_follows_what(tmp_path):
+    for name in ("a_19700101_000000", "a_19700101_000010", "a_19700101_000030", "b_19700101_000040"):
+        write(tmp_path / f"{name}.wav", SEA[:10_000])
+    runs = catalogue([tmp_path]).runs
+    assert [(run.frames, run.before and run.before.cause) for run in runs] == [
+        (20_000, None),
+        (10_000, "missing file"),
+        (10_000, None),
+    ]
+    assert {capture.time_ns for run in runs for capture in run.captures()} == {None}
+    assert runs[0].stream == runs[1].stream != runs[2].stream
+
+
 @pytest.mark.parametrize("dated", [True, False])
 @pytest.mark.parametrize("channels", [2, 1100])
 def test_an_archive_joins_by_frame_with_its_exact_format(tmp_path, channels, dated):

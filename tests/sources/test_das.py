@@ -14,7 +14,15 @@ from hypothesis import strategies as st
 
 from monitord.errors import InputError
 from monitord.sources.catalogue import catalogue, read_whole
-from tests.das_files import START_S, write_optodas, write_prodml, write_tdms
+from tests.das_files import (
+    START_S,
+    write_febus,
+    write_gdr,
+    write_optodas,
+    write_prodml,
+    write_tdms,
+    write_terra15,
+)
 from tests.sources.listening import joined, noise
 
 SAMPLES = noise(1000, 7)
@@ -46,12 +54,22 @@ def assert_as_dascore_reads(path, file_format):
         ("prodml_2.0.h5", "PRODML"),
         ("sample_tdms_file_v4713.tdms", "TDMS"),
         ("terra15_v5_test_file.hdf5", "TERRA15"),
-        ("valencia_febus_example.h5", "febus"),
     ],
 )
 def test_vendors_files(data, name, file_format):
     run = assert_as_dascore_reads(data / "das" / "vendor-files" / name, file_format)
     assert (run.time_ns(0) is None) == (name == "prodml_2.0.h5")
+
+
+def test_a_febus_file_whose_blocks_do_not_overlap_is_read_whole(data):
+    """Its ten blocks of 250 rows at 250 Hz are stamped a second apart. dascore keeps half of each."""
+    path = data / "das" / "vendor-files" / "valencia_febus_example.h5"
+    (run,) = catalogue([path]).runs
+    with h5py.File(path) as file:
+        source = file["fa1-20050027/Source1"]
+        np.testing.assert_array_equal(joined(run.captures()), np.vstack(source["Zone1/SR_Valencia"]))
+        assert run.time_ns(0) / 1e9 == pytest.approx(source["time"][0, 0], abs=1e-5)
+    assert run.format.seconds(run.frames) == 10
 
 
 def test_files_in_other_containers_get_a_true_message(data):
@@ -78,11 +96,30 @@ def test_distances_in_feet_become_metres(tmp_path):
     assert read_whole(write_prodml(tmp_path / "a.h5", SAMPLES, unit="ft")).format.positions_m[1] == 3.048
 
 
-def test_a_dropout_within_a_file_is_a_gap(tmp_path):
+@pytest.mark.parametrize("writer", [write_prodml, write_terra15, write_gdr, write_febus])
+@pytest.mark.parametrize("start_s", [START_S, 5])
+def test_a_dropout_within_a_file_is_a_gap_and_leaves_the_rate_alone(tmp_path, writer, start_s):
     times_s = np.arange(1000) / 200 + 2.5 * (np.arange(1000) >= 600)
-    first, second = catalogue([write_prodml(tmp_path / "a.h5", SAMPLES, times_s=times_s)]).runs
+    first, second = catalogue([writer(tmp_path / "a.h5", SAMPLES, 200, start_s, times_s=times_s)]).runs
     assert (first.frames, second.before.cause, second.locate(0).frame) == (600, "overflow", 600)
-    assert second.time_ns(0) - first.time_ns(600) == 2.5e9
+    assert (first.format.rate_hz, second.time_ns(0)) == (200, (START_S + 5.5) * 1e9 if start_s > 5 else None)
+    np.testing.assert_array_equal(joined([*first.captures(), *second.captures()]), SAMPLES)
+
+
+def test_files_with_less_metadata_than_dascore_needs(tmp_path):
+    with h5py.File(write_optodas(tmp_path / "version 7.h5", SAMPLES), "a") as file:
+        del file["header/dimensionRanges"]
+        file["header"].update(dt=0.005, dx=10.0)
+    with h5py.File(write_prodml(tmp_path / "bare.h5", SAMPLES, time_first=False), "a") as file:
+        del file["Acquisition"].attrs["schemaVersion"], file["Acquisition/Raw[0]/RawData"].attrs["Dimensions"]
+    for clip in map(read_whole, tmp_path.iterdir()):
+        assert (clip.format.rate_hz, clip.format.positions_m[1], clip.time_ns) == (200, 10, START_S * 10**9)
+        np.testing.assert_array_equal(clip.samples, SAMPLES)
+
+
+def test_samples_in_other_files_are_not_followed(tmp_path):
+    path = write_optodas(tmp_path / "a.h5", SAMPLES, external=[(tmp_path / "samples", 0, SAMPLES.nbytes)])
+    assert "only points to other files" in catalogue([path]).unreadable[0]
 
 
 @pytest.mark.parametrize("writer", [write_optodas, write_prodml, write_tdms])
@@ -128,15 +165,7 @@ def test_memory_is_bounded_on_32000_channels(tmp_path, writer):
 
 
 def test_febus_blocks_lose_their_overlap(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        source = file.create_group("fa1/Source1")
-        source.attrs.update(AmpliPower=1, Hostname="a", WholeExtent=1, SamplingRate=1, Version="2.3")
-        source["time"] = START_S + np.arange(4.0)
-        zone = source.create_group("Zone1")
-        zone.attrs.update(Extent=[0, 6, 0, 249], Spacing=[5.0, 8.0], Origin=[0.0, -1000.0], BlockRate=1000)
-        zone.attrs.update(Version="2.3", Overlap=100, GaugeLength=10.0, PulseWidth=5.0)
-        zone["StrainRate"] = SAMPLES.reshape(4, 250, 7).astype(np.float32)
-    assert assert_as_dascore_reads(tmp_path / "a.h5", "febus").frames == 500
+    assert assert_as_dascore_reads(write_febus(tmp_path / "a.h5", SAMPLES), "febus").frames == 1000
 
 
 class Bomb:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from monitord.sources.catalogue import Timing, catalogue
+from monitord.sources.timing import believable
 from monitord.stream.times import from_iso, to_iso
 from tests.sources.listening import noise, write
 
@@ -122,17 +123,21 @@ def bext(moment, count=0):
         ("a_20181231T104006Z", b"bext", bext("2018-12-3112:40:06"), "2018-12-31T10:40:06"),
         ("a", b"bext", bext("1970-01-0100:00:06"), None),
         ("a", b"guan", b"GUANO|Version: 1.0\nTimestamp: 2018-12-31T12:40:06+01:00\n", "2018-12-31T11:40:06"),
+        ("a", b"wamd", b"\1\0\3\0\0\0SM4\5\0\x19\0\0\0002018-12-31 12:40:06-05:00", "2018-12-31T17:40:06"),
+        ("a_20181231_104006", b"bext", bext("1970-01-0100:00:06"), "2018-12-31T10:40:06"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_times_in_chunks(tmp_path, name, chunk, body, expected):
     assert start(with_chunk(tmp_path / f"{name}.wav", chunk, body)) == from_iso(expected)
 
 
-def test_a_harps_duty_cycle_is_a_gap_within_its_file(tmp_path):
+@pytest.mark.parametrize(("version", "more"), [(1, 0), (ord("1"), 0), (2, 4)])
+def test_a_harps_duty_cycle_is_a_gap_within_its_file(tmp_path, version, more):
     blocks = [(0, 0, 2500), (2, 500, 2500), (30, 0, 5000)]
-    table = (struct.pack("<6BH4xI16x", 19, 9, 5, 2, 2, s, ms, 2 * frames) for s, ms, frames in blocks)
-    path = with_chunk(tmp_path / "a.x.wav", b"harp", struct.pack("<B35xH18x", 1, 3) + b"".join(table))
+    table = (struct.pack(f"<6BH4xI{16 + more}x", 19, 9, 5, 2, 2, s, ms, 2 * n) for s, ms, n in blocks)
+    header = struct.pack(f"<B35xH{18 + more}x", version, 3)
+    path = with_chunk(tmp_path / "a.x.wav", b"harp", header + b"".join(table))
     first, second = catalogue([path]).runs
     assert (first.frames, second.frames, second.before.cause) == (5000, 5000, "missing file")
     assert (first.time_ns(0), second.time_ns(0)) == (
@@ -141,9 +146,23 @@ def test_a_harps_duty_cycle_is_a_gap_within_its_file(tmp_path):
     )
 
 
-def soundtrap(folder, *notes, samples=SAMPLES):
+def test_a_triggered_audiomoth_file_is_refused_since_its_times_would_be_wrong(tmp_path):
+    with soundfile.SoundFile(tmp_path / "20200404_102500T.WAV", "w", 1000, 1) as file:
+        file.artist = "AudioMoth 24526B065D325963"
+        file.write(SAMPLES)
+    assert "expand it" in catalogue([tmp_path]).unreadable[0]
+
+
+def test_a_time_in_the_hour_that_clocks_repeat_is_warned_of(tmp_path, caplog):
+    start(write(tmp_path / "a_20191027_013000.wav", SAMPLES), timezone="Europe/Oslo")
+    assert not caplog.text
+    start(write(tmp_path / "a_20191027_023000.wav", SAMPLES), timezone="Europe/Oslo")
+    assert "an hour out" in caplog.text
+
+
+def soundtrap(folder, *notes, samples=SAMPLES, utc="2021-06-10T03:36:54"):
     path = write(folder / "5001.210610053654.wav", samples)
-    audio = ['SamplingStartTimeUTC="2021-06-10T03:36:54"', *notes]
+    audio = [f'SamplingStartTimeUTC="{utc}"', *notes]
     clicks = ['SamplingStartTimeUTC="2021-06-10T03:36:55"', 'CumulativeSamplingGap="9000000 us"']
     events = [(12, note) for note in clicks] + [(4, note) for note in audio]
     path.with_suffix(".log.xml").write_text(
@@ -168,6 +187,11 @@ def test_a_soundtraps_log_gives_utc_and_its_sampling_gaps(tmp_path):
     assert spans_s(soundtrap(tmp_path, total)) == [(0, 9.999), (11.499, 11.5)]
     filled = np.insert(SAMPLES, [4000] * 1500, 0, axis=0)
     assert spans_s(soundtrap(tmp_path, gap, total, samples=filled)) == [(0, 11.5)]
+
+
+@pytest.mark.parametrize("utc", ["6/10/2021 3:36:54 AM", "10/06/2021 3:36:54 a.m.", "10.06.2021 03:36:54"])
+def test_an_old_log_has_its_date_as_the_offloaders_region_wrote_it(tmp_path, utc):
+    assert spans_s(soundtrap(tmp_path, utc=utc)) == [(0, 10)]
 
 
 def test_a_log_that_gives_no_time_is_warned_of(tmp_path, caplog):
@@ -199,7 +223,7 @@ def test_real_recorders(data):
 def test_any_name_gives_a_believable_time_or_none(pieces):
     timing = Timing(timezone="America/New_York", name_pattern="%y%j%H%z")
     stamp, _ = timing.read_name("".join(pieces) + ".wav")
-    assert "1980" < (to_iso(stamp and timing.time_ns(stamp)) or "2000") < "2200"
+    assert "1980" < (to_iso(stamp and believable(timing.clock_ns(stamp))) or "2000") < "2200"
 
 
 @settings(max_examples=60)
