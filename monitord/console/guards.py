@@ -2,12 +2,14 @@
 
 import hashlib
 import hmac
+import re
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
 from monitord.console.settings import is_loopback
+from monitord.errors import MonitordError, UsageError
 
 MAX_REQUEST_BYTES = 64 * 1024
 SESSION_S = 90 * 86400
@@ -22,8 +24,32 @@ _HEADERS = {
 }
 
 
-def refusal(status: int, reason: str) -> web.Response:
-    return web.json_response({"error": reason}, status=status)
+class RefusedError(Exception):
+    """Any handler may raise it, and the guard answers with its reason."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def whole_number(request: web.Request, name: str, least: int, most: int) -> int:
+    text = request.query.get(name, str(least))
+    if not re.fullmatch("[0-9]{1,9}", text) or not least <= int(text) <= most:
+        raise RefusedError(400, f"{name} is a whole number from {least} to {most}")
+    return int(text)
+
+
+async def read_body(request: web.Request) -> bytes:
+    """One that declares too great a length is refused unread."""
+    too_large = RefusedError(413, f"a request may hold {MAX_REQUEST_BYTES:,} bytes")
+    if (request.content_length or 0) > MAX_REQUEST_BYTES:
+        raise too_large
+    try:
+        return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large from None
+    except (web.RequestPayloadError, ConnectionError) as error:
+        raise RefusedError(400, "the request's body cannot be read") from error
 
 
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -42,7 +68,7 @@ class Guard:
         # Browsers share cookies between the ports of one host, so each token has a cookie of its own.
         self._cookie = f"monitord-{hashlib.sha256(self._session.encode()).hexdigest()[:8]}"
 
-    def admits(self, request: web.Request) -> bool:
+    def _admits(self, request: web.Request) -> bool:
         if self._token is None:
             return True
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
@@ -52,9 +78,9 @@ class Guard:
 
     async def sign_in(self, request: web.Request) -> web.Response:
         """Trade the token for a cookie, so that it stands in no address and no script can read it."""
-        given = (await request.read()).decode(errors="replace").strip()
+        given = (await read_body(request)).decode(errors="replace").strip()
         if self._token and not _same(given, self._token):
-            return refusal(401, "that is not this station's token")
+            raise RefusedError(401, "that is not this station's token")
         response = web.json_response({})
         response.set_cookie(self._cookie, self._session, max_age=SESSION_S, httponly=True, samesite="Strict")
         return response
@@ -79,14 +105,17 @@ class Guard:
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if reason := self._foreign(request):
-            return refusal(403, reason)
-        # The page's own files hold nothing of the watch, and it needs them to ask for the token.
-        public = request.match_info.route.name in ("page", "static", "sign_in")
-        if not public and not self.admits(request):
-            response = refusal(401, "this station needs its token")
-            response.headers["WWW-Authenticate"] = "Bearer"
-            return response
-        if (request.content_length or 0) > MAX_REQUEST_BYTES:
-            return refusal(413, f"a request may hold {MAX_REQUEST_BYTES:,} bytes")
-        return await handler(request)
+        try:
+            if reason := self._foreign(request):
+                raise RefusedError(403, reason)
+            # The page's own files hold nothing of the watch, and it needs them to ask for the token.
+            public = request.match_info.route.name in ("page", "static", "sign_in")
+            if not public and not self._admits(request):
+                raise RefusedError(401, "this station needs its token")
+            return await handler(request)
+        except RefusedError as error:
+            status, reason = error.status, str(error)
+        except MonitordError as error:
+            status, reason = 400 if isinstance(error, UsageError) else 503, str(error)
+        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+        return web.json_response({"error": reason}, status=status, headers=headers)
