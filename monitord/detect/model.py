@@ -99,6 +99,8 @@ class Model:
         except ValidationError as error:
             raise UsageError(f"has wrong metadata: {explain(error)}") from error
         self._outputs = [name for name in ("score", "bands") if name == "score" or self._gives(name)]
+        self.bands = 1
+        """How many parts the `bands` output has."""
         self._context_columns = self.listening.step_columns * (
             self.listening.past_steps + self.listening.future_steps
         )
@@ -138,6 +140,7 @@ class Model:
         steps = tiles * self._tile_steps
         if any(len(output) != steps or output.ndim != rank for rank, output in enumerate(alone, 1)):
             raise ValueError("it does not give one score a step")
+        self.bands = alone[1].shape[1] if alone[1:] else 1
         return self._context_columns > 0 and all(map(np.array_equal, alone, self._run(features)))
 
 

@@ -59,7 +59,6 @@ class Runs:
         return [run] if run else []
 
     def _run_at(self, step: int, closed: list[Run]) -> Run:
-
         if run := self.open:
             if step - run.last <= self._join_steps + 1:
                 line = step - step % self._cut_steps

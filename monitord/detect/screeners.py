@@ -82,7 +82,8 @@ class Screener(Detector):
         self._model = models.load(criterion.assets[ASSET])
         listening = self._listening = self._model.listening
         front_end = listening.front_end_at(float(fmt.rate_hz))
-        self._window_frames, self._span_hz = front_end.window_frames, front_end.span_hz
+        self._window_frames = front_end.window_frames
+        self._span_hz = front_end.span_hz if self._model.bands > 1 else listening.band_hz
         self._hop_frames = front_end.hop_s * fmt.rate_hz
         self._hop = self._hop_frames.as_integer_ratio()
         self._tile_columns, self._step_columns = front_end.tile_columns, listening.step_columns
@@ -197,7 +198,6 @@ class Screener(Detector):
         scores = np.where(heard, 1 / (1 + np.exp(-np.clip(logits.astype(float), -30, 30))), 0)
         channel.features, channel.heard = channel.features[:, columns:], channel.heard[columns:]
         placed = bands[0] if bands else np.zeros((steps, 1))
-        self._bands = placed.shape[1]
         self._report(channel.runs.push(self._step, scores, placed), number, findings)
         return np.array([heard, scores >= self._threshold])
 
@@ -221,9 +221,8 @@ class Screener(Detector):
         margin = round((self._window_frames - self._hop_frames) / 2)
         start, end = (self._frame(step * self._step_columns) + margin for step in (run.first, run.last + 1))
         bottom_hz, top_hz = self._span_hz
-        low_hz, high_hz = (
-            bottom_hz + (top_hz - bottom_hz) * band / self._bands for band in (run.bands[0], run.bands[1] + 1)
-        )
+        part_hz = (top_hz - bottom_hz) / self._model.bands
+        low_hz, high_hz = bottom_hz + part_hz * run.bands[0], bottom_hz + part_hz * (run.bands[1] + 1)
         reason = None if run.matches else "near threshold"
         wanted_hz = self.criterion.settings["band_hz"]
         if wanted_hz != list(self._listening.band_hz) and (high_hz <= wanted_hz[0] or low_hz >= wanted_hz[1]):

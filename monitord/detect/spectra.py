@@ -40,13 +40,14 @@ class ContrastSettings(Settings):
         return self.low_hz + self.bins / self.window_s
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def fast_length(frames: int) -> int:
     """The nearest length with no prime factor above 7."""
-    lengths = {1}
+    lengths = [1]
     for prime in (2, 3, 5, 7):
-        for _ in range(frames.bit_length()):
-            lengths |= {length * prime for length in lengths if length * prime < 2 * frames}
+        for length in lengths:  # The list grows as it is read.
+            if length * prime < 2 * frames:
+                lengths.append(length * prime)
     return min(sorted(lengths), key=lambda length: abs(length - frames))
 
 

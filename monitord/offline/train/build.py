@@ -30,17 +30,25 @@ def build(recipe: Recipe, folder: Path, out: Path, on_step: Callable[[float], No
             threshold = judge.best_threshold(model, splits["validation"])
         model.write_bytes(to_onnx(network, _listening(recipe, network, threshold)))
         shutil.copyfile(model, out)
-    figures = [
-        judge.figures(out, splits[name]) | {"split": name} for name in corpus.SPLITS[1:] if splits[name]
-    ]
-    out.with_suffix(".md").write_text(card.render(recipe, splits, out, figures), encoding="utf-8")
+    return describe(recipe, folder, splits, out)
+
+
+def describe(recipe: Recipe, folder: Path, splits: corpus.Splits, model: Path) -> list[Message]:
+    """Score a model on the held-out splits, and write its card."""
+    parts, rest = {"validation": splits["validation"]}, splits["test"]
+    for name, patterns in recipe.data.apart.items():
+        parts[f"test: {name}"] = [x for x in rest if corpus.matches(x.recording.path, folder, patterns)]
+        rest = [x for x in rest if not corpus.matches(x.recording.path, folder, patterns)]
+    parts["test: the rest" if recipe.data.apart else "test"] = rest
+    figures = [judge.figures(model, part) | {"split": name} for name, part in parts.items() if part]
+    model.with_suffix(".md").write_text(card.render(recipe, splits, model, figures), encoding="utf-8")
     return figures
 
 
 def _trained(
     recipe: Recipe, sets: list[corpus.Labelled], contours: list[np.ndarray], on_step: Callable[[float], None]
 ) -> Network:
-    clips = [corpus.clip(labelled, recipe.sound.least_rate_hz) for labelled in sets]
+    clips = corpus.clips(sets, recipe.sound.least_rate_hz)
     scenes = Scenes(recipe, clips, contours, np.random.default_rng(recipe.training.seed))
     # On one thread the sums keep their order, so a seed gives the same weights again.
     with threadpool_limits(1), torch.random.fork_rng():

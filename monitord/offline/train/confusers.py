@@ -145,6 +145,26 @@ def cry(stage: Stage, rng: Generator) -> np.ndarray:
     return _voiced(contour_hz, harmonics, stage, rng)
 
 
+def siren(stage: Stage, rng: Generator) -> np.ndarray:
+    """A seal's wide, slow swings, or a winch, which keep returning to below any whistle."""
+    duration_s = between(rng, 1, 4)
+    x, low_hz = progress(duration_s), between(rng, 400, 2000)
+    swing = 0.5 + 0.5 * np.sin(2 * np.pi * (duration_s * between(rng, 0.3, 3) * x + rng.random()))
+    contour_hz = low_hz * (rng.uniform(2600, 4400) / low_hz) ** swing
+    return _voiced(contour_hz, _distortion(rng), stage, rng)
+
+
+def plunge(stage: Stage, rng: Generator) -> np.ndarray:
+    """A seal's chirp or trill, or cracking ice: a fall that flattens out far below the whistles."""
+    quick = rng.random() < 0.5
+    x = progress(between(rng, 0.06, 0.35) if quick else between(rng, 1, 5))
+    top_hz, bottom_hz = between(rng, 3000, 14000 if quick else 6000), between(rng, 300, 1800)
+    contour_hz = top_hz * (bottom_hz / top_hz) ** (x ** rng.uniform(0.5, 1))
+    if not quick:
+        contour_hz *= 1 + between(rng, 0.001, 0.05) * np.sin(np.arange(len(x)) * between(rng, 0.1, 1))
+    return _voiced(contour_hz, _distortion(rng), stage, rng)
+
+
 def moan(stage: Stage, rng: Generator) -> np.ndarray:
     """A unit of humpback song that is flat, falls, arches or wavers."""
     x = progress(between(rng, 0.4, 4))
@@ -173,6 +193,13 @@ def whoop(stage: Stage, rng: Generator) -> np.ndarray:
     return _voiced(contour_hz, harmonics, stage, rng)
 
 
+def growl(stage: Stage, rng: Generator) -> np.ndarray:
+    """A humpback's purr or a fish's grunt: a comb of close harmonics, which may well rise."""
+    x, pitch_hz = progress(between(rng, 0.3, 3)), between(rng, 12, 45)
+    bend = rng.normal(0, 0.25) * x + between(rng, 0.01, 0.1) * wander(rng, len(x), 4)
+    return _voiced(pitch_hz * np.exp(bend), _formants(pitch_hz, stage, rng), stage, rng)
+
+
 def downsweep(stage: Stage, rng: Generator) -> np.ndarray:
     """A sei or blue whale, or a distant strike or shot that shallow water has drawn out."""
     x = progress(between(rng, 0.2, 2.5))
@@ -198,7 +225,7 @@ def boom(stage: Stage, rng: Generator) -> np.ndarray:
 EVERYWHERE: list[Confuser] = [ping, ping, ladder, machine, clicks, strike, hiss, chirp]
 
 LOOK_ALIKES: dict[str, list[Confuser]] = {
-    "whistle": [sonar, sonar, cry, cry, cry],
-    "upcall": [moan, moan, moan, whoop, whoop, whoop, downsweep, downsweep, boom, boom, strike],
+    "whistle": [sonar, sonar, cry, cry, cry, siren, plunge, plunge],
+    "upcall": [*[moan] * 4, *[whoop] * 4, growl, downsweep, downsweep, boom, boom, strike],
     "none": [],
 }

@@ -27,14 +27,11 @@ def fit(network: Network, scenes: Scenes, steps: int) -> Iterator[float]:
     others = [weight for weight in network.parameters() if weight.ndim == 1 or len(weight) == 1]
     momenta = [torch.zeros_like(weight) for weight in matrices]
     adam = torch.optim.Adam(others, OTHER_RATE)
-    halved = torch.cpu._is_avx512_bf16_supported()
     for step in range(steps):
         pace = min((step + 1) / 30, 1, (1 - step / steps) / 0.8)
         batch = [scenes.draw() for _ in range(BATCH)]
         features = _stacked([scene.features for scene in batch]).to(memory_format=torch.channels_last)
-        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
-            score, bands = network.whole(features)
-        loss, falsest = _loss(score.float(), bands.float(), batch, min(1, step / 400))
+        loss, falsest = _loss(*network.whole(features), batch, min(1, step / min(400, steps / 4)))
         network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)

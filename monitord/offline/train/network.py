@@ -25,9 +25,9 @@ class Network(nn.Module):
         width, stride, grid = recipe.training.width, recipe.training.bin_stride, recipe.front_end
         self.shape = grid.planes, grid.bins
         self.near = nn.Sequential(
-            nn.Conv2d(grid.planes, width, (6, 8), (2, stride), (0, 4 - stride // 2)),
+            nn.Conv2d(grid.planes, width // 2, (6, 8), (2, stride), (0, 4 - stride // 2)),
             nn.ReLU(inplace=True),
-            nn.Conv2d(width, width, (4, 3), 2, (0, 1)),
+            nn.Conv2d(width // 2, width, (4, 3), 2, (0, 1)),
             nn.ReLU(inplace=True),
             nn.Conv2d(width, width, 3, 1, (0, 1)),
             nn.ReLU(inplace=True),
@@ -45,6 +45,7 @@ class Network(nn.Module):
             nn.ReLU(inplace=True),
             nn.Conv2d(32, 1, 1),
         )
+        self.places = recipe.sings
         self.future_steps = recipe.training.future_steps
         self.past_steps = 2 * (NEAR_STEPS + 6 + recipe.training.memory_steps) - self.future_steps
         for layer in self.modules():
@@ -90,5 +91,7 @@ def to_onnx(network: Network, listening: Listening) -> bytes:
             dynamo=False,
         )
     model = onnx.load_from_string(buffer.getvalue())
+    if not network.places:
+        del model.graph.output[1]
     onnx.helper.set_model_props(model, {METADATA_KEY: listening.model_dump_json()})
     return model.SerializeToString()

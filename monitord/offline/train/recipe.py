@@ -1,5 +1,6 @@
 """A recipe: the data, split, network and schedule that make one model."""
 
+import math
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +13,8 @@ from monitord.detect.presets import SCREENERS
 from monitord.detect.spectra import ContrastSettings
 from monitord.errors import UsageError
 from monitord.settings import Settings, explain, nearest
+
+Speed = Annotated[float, Field(ge=0.5, le=4)]
 
 
 class Data(Settings):
@@ -29,6 +32,8 @@ class Data(Settings):
     """Patterns of file names. These choose the threshold, and are never trained on."""
     test: list[str] = Field(default_factory=list)
     """Patterns of file names. These are only scored."""
+    apart: dict[str, list[str]] = Field(default_factory=dict)
+    """Named parts of the test split, which the card gives apart from the rest."""
     credits: list[str] = Field(default_factory=list)
     """Whose the data are, and under what licence."""
 
@@ -56,8 +61,10 @@ class Training(Settings):
     future_steps: Annotated[int, Field(ge=3, le=16)]
     memory_steps: Annotated[int, Field(ge=1, le=32)]
     """The dilation of the last layer, which weighs a sound against those before it."""
-    speeds: tuple[PositiveFloat, PositiveFloat]
+    speeds: tuple[Speed, Speed]
     """Noise is played at speeds in this range."""
+    confusers: bool = True
+    """Whether synthetic pings, clicks, strikes and the like are taught as noise."""
 
 
 class Recipe(Settings):
@@ -65,6 +72,11 @@ class Recipe(Settings):
     sound: Sound
     front_end: ContrastSettings
     training: Training
+
+    @property
+    def sings(self) -> bool:
+        """Whether there are synthetic calls. Only they teach where in the band a call lies."""
+        return self.sound.voice != "none" or self.data.contours is not None
 
 
 def load(name: str, **training: int) -> Recipe:
@@ -78,6 +90,11 @@ def load(name: str, **training: int) -> Recipe:
         raise UsageError(f"{name}: {explain(error)}") from error
     if 2 * recipe.front_end.high_hz > recipe.sound.least_rate_hz:
         raise UsageError(f"{name}: sound.least_rate_hz cannot carry {recipe.front_end.high_hz:g} Hz")
+    grid, (low_hz, high_hz) = recipe.front_end, recipe.sound.band_hz
+    if not 0.99 * grid.low_hz <= low_hz < high_hz <= 1.01 * grid.high_hz:
+        raise UsageError(
+            f"{name}: sound.band_hz is [low, high], within front_end's {grid.low_hz:g} to {grid.high_hz:g} Hz"
+        )
     if recipe.front_end.bins % (multiple := 16 * recipe.training.bin_stride):
         raise UsageError(f"{name}: front_end.bins must be a multiple of {multiple}")
     return recipe
@@ -105,9 +122,26 @@ def _from_file(path: Path) -> dict[str, Any]:
     del shipped["data"]
     for key in ("threshold", "limits"):
         shipped["sound"].pop(key, None)
-    sound = table.get("sound")
-    if isinstance(sound, dict) and sound.get("species", shipped["sound"]["species"]) != shipped["sound"]["species"]:
-        shipped["sound"]["voice"] = "none"
+    if isinstance(sound := table.get("sound"), dict):
+        _adapt(shipped, sound)
     for section, changes in table.items():
         shipped[section] = shipped.get(section, {}) | changes if isinstance(changes, dict) else changes
     return shipped
+
+
+def _adapt(shipped: dict[str, Any], wanted: dict[str, Any]) -> None:
+    """Another species has no synthetic voice, and the grid is stretched to the top of its band."""
+    sound, grid = shipped["sound"], shipped["front_end"]
+    if wanted.get("species", sound["species"]) == sound["species"] or wanted.get("voice", "none") != "none":
+        return
+    sound["voice"] = "none"
+    match wanted.get("band_hz"):
+        case [int() | float() as low_hz, int() | float() as high_hz] if 0 < low_hz < high_hz < 1e6:
+            scale = high_hz / sound["band_hz"][1]
+            top_hz = ContrastSettings(**grid).high_hz * scale
+            grid["low_hz"] = min(grid["low_hz"] * scale, low_hz)
+            grid["window_s"] = grid["bins"] / (top_hz - grid["low_hz"])
+            grid["hop_s"] = float(f"{grid['hop_s'] / scale:.2g}")
+            sound["least_rate_hz"] = math.ceil(sound["least_rate_hz"] * scale)
+            sound["join_s"] /= scale
+            sound["cut_s"] /= scale

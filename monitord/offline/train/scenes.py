@@ -91,15 +91,31 @@ class Scenes:
         added = np.zeros_like(spectra)
         for sound in setting.confusers:
             self._repeat(sound, added)
-        if self._studio.sings and rng.random() < (0.25 if scene.calls else 0.55):
+        kept = self._coded() if self._grid.high_hz > 8000 and rng.random() < 0.12 else np.float32(1)
+        if self._studio.sings and rng.random() < (0.25 if scene.calls else 0.65):
             audible = colour**2 > 10 * DYNAMIC_RANGE * np.mean(colour**2)
-            self._sing(scene, added, heard[:, None] & audible)
+            self._sing(scene, added, heard[:, None] & audible & (kept > 0.5))
         spectra += added * colour
+        spectra *= kept
         if rng.random() < 0.15:
             spectra *= 10 ** (rng.uniform(0, 0.4) * wander(rng, COLUMNS, 30)[:, None]).astype(np.float32)
         front_end = Contrast(self._grid, self._recipe.sound.least_rate_hz)
         scene.features, _ = front_end.features(spectra, heard)
         return scene
+
+    def _coded(self) -> np.ndarray:
+        """Each cell's gain after a lossy codec or a slower recorder: a cut-off, with holes below it."""
+        rng, bins = self._rng, self._grid.bins
+        cutoff = rng.uniform(0.35, 0.95) * bins
+        slope = np.clip((cutoff - np.arange(bins)) / between(rng, 1, 12), -6, 0)
+        gains = np.tile(10**slope, (COLUMNS, 1)).astype(np.float32)
+        if rng.random() < 0.5:
+            columns, width = rng.integers(2, 8), rng.integers(2, 24)
+            onset = cutoff * rng.uniform(0.5, 0.95)
+            chance = rng.uniform(0.1, 0.9) * (np.arange(0, bins, width) > onset)
+            holes = rng.random((COLUMNS // columns + 1, len(chance))) < chance
+            gains[holes.repeat(columns, 0).repeat(width, 1)[:COLUMNS, :bins]] *= between(rng, 0.001, 0.1)
+        return gains
 
     def _pooled(self, pool: deque[Sound], fresh: bool) -> Sound:
         if fresh or len(pool) < 20:
@@ -110,7 +126,7 @@ class Scenes:
         rng, kind = self._rng, self._rng.random()
         if kind < 0.2 and len(self._hard) > 20:
             return self._hard[rng.integers(len(self._hard))]
-        count = rng.choice([0, 0, 1, 1, 1, 2, 3])
+        count = rng.choice([0, 0, 1, 1, 2, 2, 3, 4]) * self._recipe.training.confusers
         confusers = [self._pooled(self._confusers, rng.random() < 0.15) for _ in range(count)]
         scene_s = COLUMNS * self._grid.hop_s
         if self._labelled and kind > (0.92 if self._studio.sings else 0.5):
@@ -171,9 +187,10 @@ class Scenes:
             centre, step = first + front_end.window_frames / 2, hop_frames * STEP_COLUMNS
             return (span[0] * clip.rate_hz - centre) / step, (span[1] * clip.rate_hz - centre) / step
 
+        since_s, until_s = (starts[[0, -1]] + np.array([-32, 32]) * hop_frames) / clip.rate_hz
         for span in clip.ignored:
             _doubt(scene, *steps(span))
-        for span in clip.calls:
+        for span in (call for call in clip.calls if call[1] > since_s and call[0] < until_s):
             _mark_labelled(scene, *steps(span), int(heard.sum()) // STEP_COLUMNS)
         return spectra, heard
 
@@ -191,7 +208,7 @@ class Scenes:
     def _sing(self, scene: Scene, added: np.ndarray, audible: np.ndarray) -> None:
         rng = self._rng
         noise = 1 + added.real**2 + added.imag**2 if scene.setting.confusers else np.ones(added.shape, "f4")
-        crowd = [1, 1, 1, 2, 2, 3, 4, 7, 14] if self._recipe.sound.voice == "whistle" else [1, 1, 2, 2, 3, 4]
+        crowd = [1, 1, 1, 2, 2, 3, 4, 7, 14] if self._recipe.sound.voice == "whistle" else [1, 2, 2, 3, 3, 4]
         level_db, repeats = rng.triangular(5, 10, 32) if rng.random() < 0.8 else rng.uniform(25, 70), None
         for _ in range(rng.choice(crowd)):
             sound = repeats or self._pooled(self._calls, rng.random() < 0.2)

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.fft import irfft, next_fast_len, rfft
 
 from monitord.detect.spectra import Contrast
-from monitord.detect.voices import CONTOUR_STEP_S, VOICES, between, envelope, sing
+from monitord.detect.voices import CONTOUR_STEP_S, VOICES, between, envelope, sing, wander
 from monitord.offline.train.confusers import EVERYWHERE, LOOK_ALIKES, Stage
 from monitord.offline.train.recipe import Recipe
 
@@ -27,6 +27,7 @@ class Studio:
 
     def __init__(self, recipe: Recipe, contours: list[np.ndarray], rng: Generator) -> None:
         self._grid, self._contours, self._rng = recipe.front_end, contours, rng
+        self.sings = recipe.sings
         self._voice = VOICES.get(recipe.sound.voice)
         self._confusers = EVERYWHERE + LOOK_ALIKES[recipe.sound.voice]
         window_frames = next_fast_len(round(2.15 * self._grid.high_hz * self._grid.window_s), real=True)
@@ -34,16 +35,14 @@ class Studio:
         self._stage = Stage(rate_hz, self._grid.low_hz, self._grid.high_hz, self._grid.hop_s)
         self._front_end = Contrast(self._grid, rate_hz)
 
-    @property
-    def sings(self) -> bool:
-        return bool(self._voice or self._contours)
-
     def confuser(self) -> Sound:
         make = self._confusers[self._rng.integers(len(self._confusers))]
         return Sound(self._received(make(self._stage, self._rng)), np.empty(0, int), np.empty(0))
 
     def call(self) -> Sound:
         grid, contour_hz = self._grid, self._contour()
+        if self._rng.random() < 0.25:
+            contour_hz = _roughened(contour_hz, self._rng)
         spectra = self._received(self._sung(contour_hz))
         pitch_hz = np.interp(
             np.arange(0, len(contour_hz) * CONTOUR_STEP_S, grid.hop_s)[: len(spectra)],
@@ -102,13 +101,23 @@ class Studio:
         return spectra / max(np.abs(spectra).max(), np.float32(1e-3) * np.abs(wave).max(), np.float32(1e-20))
 
     def _response(self) -> np.ndarray:
-        """The direct path, a few echoes and a diffuse tail."""
+        """A first arrival, a few echoes and a diffuse tail. From afar, the tail is most of it."""
         rng, stage = self._rng, self._stage
-        decay = stage.seconds(rng, 1, 14) * stage.rate_hz
+        far = rng.random() < 0.3
+        decay = stage.seconds(rng, 1, 7 if far else 14) * stage.rate_hz
         frames = round(4 * decay)
         tail = rng.standard_normal(frames, np.float32) * np.exp(np.arange(frames, dtype=np.float32) / -decay)
-        tail *= between(rng, 0.03, 1.5) * (2 / decay) ** 0.5
+        tail *= (between(rng, 1.5, 6) if far else between(rng, 0.03, 1.5)) * (2 / decay) ** 0.5
         tail[0] += 1
         for _ in range(rng.integers(0, 5)):
             tail[int(between(rng, 0.003, 0.5) * frames)] += rng.uniform(-0.9, 0.9)
         return tail
+
+
+def _roughened(contour_hz: np.ndarray, rng: Generator) -> np.ndarray:
+    """A real voice trembles, and may jump in pitch."""
+    points = len(contour_hz)
+    bend = between(rng, 0.002, 0.015) * wander(rng, points, points * between(rng, 0.05, 0.6))
+    for _ in range(rng.choice([0, 0, 1, 2, 4])):
+        bend[rng.integers(points) :] += rng.normal(0, 0.04)
+    return contour_hz * np.exp(bend)
