@@ -5,6 +5,7 @@ import logging
 import os
 from pathlib import Path
 
+from monitord.cli import vgg16
 from monitord.cli.output import add_json_flag, plain, print_json, progress_bar
 from monitord.errors import UsageError, require
 
@@ -12,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("what", metavar="RECIPE", help="whistle, right-upcall, a recipe file, or 'template'")
+    parser.add_argument("what", metavar="RECIPE", help="whistle, right-upcall, a file, vgg16 or template")
     parser.add_argument("clip", metavar="CLIP", type=Path, nargs="?", help="after 'template': a recording")
     parser.add_argument("--out", type=Path, required=True, help="the .onnx model or .wav template to write")
     add_json_flag(parser)
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     template.add_argument("--span", metavar="S", type=float, nargs=2, help="a call's start and end")
     template.add_argument("--band", metavar="HZ", type=float, nargs=2, help="its low and high")
     template.add_argument("--channel", type=int, help="default: 0")
+    vgg16.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -34,9 +36,12 @@ def run(args: argparse.Namespace) -> int:
     for option in ("data", "steps", "seed") if template else ("clip", "labels", "span", "band", "channel"):
         if getattr(args, option) is not None:
             raise UsageError(f"{'CLIP' if option == 'clip' else '--' + option} is not for {kind}")
+    for option in ("steps",) if args.what == "vgg16" else vgg16.OPTIONS:
+        if getattr(args, option) is not None:
+            raise UsageError(f"--{option.replace('_', '-')} is not for {args.what}")
     if args.out.suffix.lower() != suffix or args.out.is_dir() or not os.access(args.out.parent, os.W_OK):
         raise UsageError(f"--out {args.out}: name a {suffix} file in a folder that exists and can be written")
-    (_template if template else _model)(args)
+    {"template": _template, "vgg16": vgg16.run}.get(args.what, _model)(args)
     return 0
 
 

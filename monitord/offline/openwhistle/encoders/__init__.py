@@ -53,9 +53,8 @@ def _fetched(name: str) -> Path:
         return weights.aves(name.lower())
     address = _TRANSFORMERS.get(name.lower(), name)
     if not weights.on_hub(address):
-        raise InputError(
-            f"there is no encoder, file or folder {name!r}; the nearest name is {nearest(name, list(NAMES))!r}"
-        )
+        likely = nearest(name, list(NAMES))
+        raise InputError(f"there is no encoder, file or folder {name!r}; the nearest name is {likely!r}")
     _require_transformers()
     return weights.model_folder(address)
 
