@@ -1,6 +1,7 @@
 """Applies retention while a watch runs, and warns days ahead of it."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from monitord.pipeline.records import span_fields
 from monitord.pipeline.station import Station
 from monitord.record.archive import ARCHIVE, CLIPS
 from monitord.record.messages import Removal, record_id
-from monitord.record.retention import DAY_S, RetentionSettings, Stored, keep_clips, removable
+from monitord.record.retention import DAY_S, RetentionSettings, Stored, days_until_full, keep_clips, removable
 from monitord.stream.epoch import Epoch
 from monitord.stream.times import to_iso
 
@@ -28,14 +29,21 @@ class Housekeeping:
         self.disk_days: float | None = None
         self._settings, self._station, self._ledger = settings, station, station.outbox.ledger
         self._age_due_s = 0.0
+        self._finishing = asyncio.Event()
         self._epochs: dict[tuple[str, int], Epoch] = {}
 
     async def run(self) -> None:
-        while True:
-            await self.tidy()
-            await asyncio.sleep(_EVERY_S)
+        """Until `finish`, and once more. Cancelling would leave a removal's thread at work."""
+        while not self._finishing.is_set():
+            await self._tidy()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._finishing.wait(), _EVERY_S)
+        await self._tidy()
 
-    async def tidy(self) -> None:
+    def finish(self) -> None:
+        self._finishing.set()
+
+    async def _tidy(self) -> None:
         """A fault here must never stop the watch."""
         try:
             await self._warn()
@@ -52,11 +60,10 @@ class Housekeeping:
     async def _warn(self) -> None:
         states = self._station.sources.values()
         formats = [(state.progress.epoch.format, state.speed) for state in states if state.progress]
-        bytes_per_day = DAY_S * sum(float(fmt.frame_bytes * fmt.rate_hz) * speed for fmt, speed in formats)
-        spare = max(self._spare_bytes(), 0)
-        self.disk_days = days = round(spare / bytes_per_day, 2) if bytes_per_day else None
+        spare = self._spare_bytes()
+        self.disk_days = days = days_until_full(spare, formats)
         warning = None
-        if not spare:
+        if spare <= 0:
             warning = "the disk is full, so the oldest samples are being removed"
         elif days is not None and days < self._settings.warn_days:
             warning = f"the disk fills in {days:.1f} days; then the oldest samples will be removed"
@@ -65,7 +72,6 @@ class Housekeeping:
     async def _by_age(self) -> None:
         if not (max_days := self._settings.max_days) or time.monotonic() < self._age_due_s:
             return
-        self._age_due_s = time.monotonic() + min(_AGE_EVERY_S, max_days * DAY_S)
         warning, queue = None, await asyncio.to_thread(removable, self._ledger, ARCHIVE)
         while stored := await asyncio.to_thread(next, queue, None):
             days_left = max_days - (time.time() - stored.written_s) / DAY_S
@@ -76,6 +82,7 @@ class Housekeeping:
                 break
             await self._remove(stored, "age", keep=True)
         await self._station.outbox.alarm("archive age", warning)
+        self._age_due_s = time.monotonic() + min(_AGE_EVERY_S, max_days * DAY_S)
 
     async def _by_space(self) -> None:
         for shelf in (ARCHIVE, CLIPS):

@@ -1,12 +1,14 @@
 """A configured source with its detectors, checked as far as it can be before any sample comes."""
 
 import logging
+import os
 from functools import lru_cache
 
 from monitord.daemon.config import Config, SourceSettings
 from monitord.detect.base import Criterion
 from monitord.detect.presets import resolve
 from monitord.errors import UsageError
+from monitord.settings import nearest
 from monitord.sources.kinds import open_source
 from monitord.stream.blocks import Format
 
@@ -38,3 +40,24 @@ class Input:
             except UsageError as error:
                 log.error("source %r: %s", self.settings.name, error)
         return criteria
+
+
+def prepare(config: Config) -> list[Input]:
+    """Whatever is wrong with a configuration, or with a file that it names, shows here, before any start."""
+    inputs = [Input(config, settings) for settings in config.source]
+    running = {item.settings.name: [spec.name for spec in item.detectors] for item in inputs}
+    if config.mitigation:
+        config.mitigation.load().check(running)
+    names = sorted({name for detectors in running.values() for name in detectors})
+    for name in config.hearing.limits_db.keys() - names:
+        raise UsageError(
+            f"hearing.limits_db: no source runs {name!r}; the nearest is {nearest(name, names)!r}"
+        )
+    config.zmq.check()
+    config.http.token()
+    if config.mqtt:
+        config.mqtt.check()
+    folder = next(path for path in (config.data_dir, *config.data_dir.absolute().parents) if path.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise UsageError(f"data_dir: {folder} is not a folder that this user can write to")
+    return inputs

@@ -12,7 +12,7 @@ from monitord.daemon.config import Config
 from monitord.daemon.feed import Feed
 from monitord.daemon.hearing import HearingService
 from monitord.daemon.housekeeping import Housekeeping
-from monitord.daemon.inputs import Input
+from monitord.daemon.inputs import Input, prepare
 from monitord.daemon.notify import notify
 from monitord.daemon.vitals import Vitals
 from monitord.daemon.watch import WatchService
@@ -31,7 +31,7 @@ async def keep_watch(
     config: Config, stop: asyncio.Event, on_ready: Callable[[str], None] = lambda url: None
 ) -> int:
     """Until `stop`, or until every source has ended. Returns the exit status."""
-    inputs = [Input(config, settings) for settings in config.source]
+    inputs = prepare(config)
     async with AsyncExitStack() as stack:
         stack.enter_context(locked(config.data_dir))
         outbox = Outbox(open_ledger(config.data_dir, config.station))
@@ -115,8 +115,11 @@ async def _run(feeds: list[Feed], stop: asyncio.Event, vitals: Vitals, housekeep
 
     try:
         async with asyncio.TaskGroup() as group:
-            helpers = [group.create_task(job) for job in (vitals.run(), housekeeping.run(), stop_feeds())]
+            helpers = [group.create_task(job) for job in (vitals.run(), stop_feeds())]
+            tidying = group.create_task(housekeeping.run())
             await asyncio.wait([group.create_task(feed.run()) for feed in feeds])
+            housekeeping.finish()
+            await asyncio.wait([tidying])
             for task in helpers:
                 task.cancel()
     except* MonitordError as faults:
@@ -124,4 +127,3 @@ async def _run(feeds: list[Feed], stop: asyncio.Event, vitals: Vitals, housekeep
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]
         raise first from None
-    await housekeeping.tidy()

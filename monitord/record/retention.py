@@ -2,7 +2,7 @@
 
 import heapq
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from monitord.record.archive import ARCHIVE, CLIPS, Shelf, epoch_folder, samples
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.settings import Settings
+from monitord.stream.blocks import Format
 from monitord.stream.segments import DESCRIPTION, Segment, read_format
 
 DAY_S = 86_400
@@ -34,6 +35,12 @@ class RetentionSettings(Settings):
         disk = shutil.disk_usage(data_dir)
         reserve = min(2e9, disk.total / 20) if self.min_free_gb is None else self.min_free_gb * 1e9
         return disk.free - int(reserve)
+
+
+def days_until_full(spare_bytes: int, streams: Iterable[tuple[Format, float]]) -> float | None:
+    """Each stream is a format and its speed. None where nothing is written at a known pace."""
+    bytes_per_day = DAY_S * sum(float(fmt.frame_bytes * fmt.rate_hz) * speed for fmt, speed in streams)
+    return round(max(spare_bytes, 0) / bytes_per_day, 2) if bytes_per_day else None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,10 @@ class Source(ABC):
     def formats(self) -> list[Format]:
         """The formats known without waiting for samples, to refuse an unsuitable detector early."""
 
+    def problems(self) -> list[str]:
+        """What is known to be wrong before the start, such as a listed file that cannot be read."""
+        return []
+
     @abstractmethod
     def events(
         self, stop: threading.Event, resume: Resume | None = None

@@ -39,6 +39,9 @@ class Files(Source):
             raise InputError("; ".join(self._catalogue.unreadable[:5]))
         return list(dict.fromkeys(run.format for run in self._catalogue.runs))
 
+    def problems(self) -> list[str]:
+        return self._catalogue.unreadable
+
     def events(
         self, stop: threading.Event, resume: Resume | None = None
     ) -> Generator[Capture | Break, None, None]:
