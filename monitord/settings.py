@@ -59,6 +59,8 @@ def explain(error: ValidationError) -> str:
             message = (
                 "use up to 64 letters, digits, spaces, dots and dashes, from a letter or digit to another"
             )
+        if fault["type"] == "list_type" and isinstance(fault["input"], dict):
+            message = f"there can be several, so write its heading with double brackets: [[{where[1:]}]]"
         if fault["type"] != "value_error" and not isinstance(fault["input"], dict):
             message += f" (found {fault['input']!r:.80})"
         lines.append(f"{where.lstrip('.')}: {message}" if where else message)

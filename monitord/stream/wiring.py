@@ -36,7 +36,7 @@ def twins(samples: np.ndarray) -> list[tuple[int, int]]:
 
 
 def hum(samples: np.ndarray, rate_hz: float) -> list[tuple[int, int, float]]:
-    """Each channel that hums, the frequency of its strongest mains line, and how far that stands out in dB."""
+    """Each channel that hums, with its strongest mains line in Hz and how far that stands out in dB."""
     length = round(_HUM_SEGMENT_S * rate_hz)
     lines = [mains * n for mains in (50, 60) for n in _HARMONICS if mains * n + 8 < rate_hz / 2]
     if not lines or len(samples) < 2 * length:
