@@ -14,7 +14,7 @@ from monitord.detect.hearing import Copy, run_trials
 from monitord.detect.presets import lookup, resolve
 from monitord.offline.evaluate.study import Study
 from monitord.offline.evaluate.trial import Trial, find_recordings
-from monitord.pipeline.ears import Ear
+from monitord.pipeline.ears import Ear, Limits
 from monitord.pipeline.search import find_calls
 from monitord.pipeline.station import Progress
 from monitord.sources.catalogue import read_whole
@@ -45,13 +45,13 @@ CALLS_A_LEVEL = 40
 
 def predict(samples, fmt, criterion, real):
     """The record after a measurement at the end of each minute."""
-    ear, epoch = Ear(18, None, None), Epoch("noise", 0, fmt, [Anchor(0, None, 0)])
-    ear.real_calls.extend((0, call.start_frame, call.end_frame) for call in real)
+    ear, epoch = Ear(Limits(0, 18)), Epoch("noise", 0, fmt, [Anchor(0, None, 0)])
+    ear.trials.real_calls.extend((0, call.start_frame, call.end_frame) for call in real)
     for start in range(0, len(samples), fmt.frames(60)):
         end = min(start + fmt.frames(60), len(samples))
         ear.listen(epoch, criterion, Block(samples[start:end], start))
-        ear.measure(Progress(epoch, [criterion], end, end, end, lambda a, b: samples[a:b]), bool)
-    return ear.record("injection")
+        ear.trials.measure(Progress(epoch, [criterion], end, end, end, lambda a, b: samples[a:b]), bool)
+    return ear.listen(epoch, criterion, Block(samples[-fmt.frames(24) :], len(samples)))[-1]
 
 
 def observe(copy, busy, draw, level_db, rng):

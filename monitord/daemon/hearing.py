@@ -5,21 +5,24 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Annotated, Self
 
 from pydantic import Field
 
-from monitord.pipeline.ears import Ear
+from monitord.errors import UsageError
+from monitord.pipeline.ears import Ear, Limits
 from monitord.pipeline.station import Progress, Station
+from monitord.pipeline.trials import Trials
 from monitord.record.messages import Hearing, Message, Record, record_id
-from monitord.settings import Settings
+from monitord.settings import Settings, nearest
 from monitord.stream.blocks import Block
 from monitord.stream.epoch import Epoch
 
 _MAX_LAG_S = 15.0
+_VOID_SHARES = 1.6
 _RECORDS_SEARCHED = 500
 
 log = logging.getLogger(__name__)
@@ -30,7 +33,7 @@ class HearingSettings(Settings):
 
     enabled: bool = True
     interval_s: Annotated[float, Field(ge=1)] = 60.0
-    """The least stream time between two injections for a detector."""
+    """The stream time between two records for a detector, and the least between two injections."""
     cpu_share: Annotated[float, Field(gt=0, le=1)] = 0.05
     """Injections wait while they have had more than this share of the daemon's CPU time."""
     masking_db: Annotated[float, Field(ge=6)] = 18.0
@@ -38,25 +41,38 @@ class HearingSettings(Settings):
     limits_db: dict[str, float] = Field(default_factory=dict)
     """By detector name: it is masked too while it needs calls louder than this."""
 
+    def check(self, detectors: Collection[str]) -> None:
+        for name in self.limits_db.keys() - detectors:
+            hint = nearest(name, list(detectors))
+            raise UsageError(f"hearing.limits_db: no source runs {name!r}; the nearest valid one is {hint!r}")
+
 
 class HearingService:
-    """Injected calls exist only inside `Ear.measure`, which returns nothing but their count and fate."""
+    """Injected calls exist only inside `Trials.measure`, which keeps nothing but their level and fate."""
 
     def __init__(
         self, settings: HearingSettings, station: Station, calibrations: Mapping[str, float | None]
     ) -> None:
         self.cpu_s = 0.0
         """What the injections have cost."""
+        settings.check({name for state in station.sources.values() for name in state.detectors})
         self._settings, self._station = settings, station
         self._ears = {
             source: {
-                name: Ear(settings.masking_db, settings.limits_db.get(name), calibrations.get(source))
+                name: Ear(
+                    Limits(
+                        settings.interval_s,
+                        settings.masking_db,
+                        settings.limits_db.get(name),
+                        calibrations.get(source),
+                    )
+                )
                 for name in state.detectors
             }
             for source, state in station.sources.items()
         }
         self._early: dict[str, deque[tuple[Epoch, Block]]] = {name: deque(maxlen=64) for name in self._ears}
-        self._due, self._stop = asyncio.Event(), threading.Event()
+        self._due, self._turn, self._stop = asyncio.Event(), asyncio.Lock(), threading.Event()
         self._hooks = ExitStack()
         self._task: asyncio.Task[None] | None = None
 
@@ -64,7 +80,8 @@ class HearingService:
         station = self._station
         standing = await asyncio.to_thread(self._standing)
         if not self._settings.enabled:
-            await station.outbox.commit(self._released(message) for message in standing)
+            lost = [message for message in standing if message["masked"] or message["lost_channels"]]
+            await station.outbox.commit(map(self._released, lost))
             return self
         for message in standing:
             if ear := self._ears[message["source"]].get(message["detector"]):
@@ -86,13 +103,13 @@ class HearingService:
                 await self._task
 
     def _standing(self) -> list[Message]:
-        """The maskings that were in force when the daemon last stopped."""
+        """Each detector's last word, from before the daemon stopped."""
         latest: dict[tuple[str, str], Message] = {}
         for source in self._ears:
             records = self._station.outbox.ledger.select("hearing", source=source, newest_first=True)
             for message in islice(records, _RECORDS_SEARCHED):
                 latest.setdefault((source, message["detector"]), message)
-        return [message for message in latest.values() if message["masked"]]
+        return list(latest.values())
 
     def _released(self, masked: Message) -> Hearing:
         """Nothing else would end a masking that is no longer measured."""
@@ -126,46 +143,56 @@ class HearingService:
 
     def _note(self, message: Message) -> None:
         if message["type"] == "detection" and (ear := self._ears[message["source"]].get(message["detector"])):
-            ear.real_calls.append((message["epoch"], message["start_frame"], message["end_frame"]))
+            ear.trials.real_calls.append((message["epoch"], message["start_frame"], message["end_frame"]))
+        elif message.get("action") == "gear_in":
+            for ears in self._ears.values():
+                for ear in ears.values():
+                    ear.deployed_s = message["steady_s"]
 
     async def _after_step(self) -> None:
         for source, ears in self._ears.items():
             for name, ear in ears.items():
                 await self._station.outbox.alarm(f"masked: {source} {name}", ear.complaint)
-        if self._next():
+        if not self._next():
+            return
+        if any(state.speed for state in self._station.sources.values()):
             self._due.set()
+        else:
+            # Sources read flat out can wait, and would be minutes further on before the trials were done.
+            await self._measure_due()
 
-    def _next(self) -> tuple[Ear, Progress] | None:
-        """The ear that has waited longest, if there is time to spare for it."""
-        if self.cpu_s > self._settings.cpu_share * time.process_time():
-            return None
-        ready: list[tuple[Ear, Progress]] = []
+    def _next(self) -> tuple[Trials, Progress] | None:
+        """The trials that have waited longest. First ones need no spare time, and void ones have more."""
+        spent = self.cpu_s / (self._settings.cpu_share * time.process_time())
+        ready: list[tuple[Trials, Progress]] = []
         for source, state in self._station.sources.items():
             if (progress := state.progress) and not state.ended and not state.outage:
                 lag_s = progress.epoch.format.seconds(progress.received_frame - progress.searched_frame)
                 if lag_s <= _MAX_LAG_S or not state.live:
-                    ears = self._ears[source].values()
-                    ready += [
-                        (ear, progress) for ear in ears if ear.is_due(progress, self._settings.interval_s)
-                    ]
-        return min(ready, key=lambda pair: pair[0].turn, default=None)
+                    each = (ear.trials for ear in self._ears[source].values())
+                    afforded = (
+                        one for one in each if not one.turn or spent <= (_VOID_SHARES if one.void else 1)
+                    )
+                    ready += [(one, progress) for one in afforded if one.is_due(progress)]
+        return min(ready, key=lambda pair: (not pair[0].void, pair[0].turn), default=None)
 
     async def _run(self) -> None:
         while True:
             await self._due.wait()
             self._due.clear()
-            if chosen := self._next():
-                ear, progress = chosen
-                if await asyncio.to_thread(self._measure, ear, progress):
-                    await self._station.outbox.commit([ear.record("injection")])
+            await self._measure_due()
 
-    def _measure(self, ear: Ear, progress: Progress) -> bool:
+    async def _measure_due(self) -> None:
+        async with self._turn:
+            if chosen := self._next():
+                await asyncio.to_thread(self._measure, *chosen)
+
+    def _measure(self, trials: Trials, progress: Progress) -> None:
         began_s = time.thread_time()
         try:
-            return ear.measure(progress, self._stop.is_set)
+            trials.measure(progress, self._stop.is_set)
         except Exception:
             # The watch goes on, and so does the reading of the noise.
             log.exception("could not measure the hearing of source %s", progress.epoch.source)
-            return False
         finally:
             self.cpu_s += time.thread_time() - began_s

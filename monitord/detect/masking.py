@@ -1,4 +1,4 @@
-"""The noise floor in a detector's band, and whether it has risen enough to mask the calls.
+"""The noise floor in a detector's band, and whether it has risen to mask the calls, or faded away.
 
 Calls, clicks and shots fill a part of the band or a part of the time. A ship or a squall fills both. So
 the floor is the median across the band, in the quietest quarter of the last moments.
@@ -6,6 +6,7 @@ the floor is the median across the band, in the quietest quarter of the last mom
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -17,6 +18,9 @@ SNAPSHOT_S = 2.0
 SNAPSHOTS = 12
 RECOVERY_DB = 3.0
 """Masking ends this far below the rise at which it begins, so that it does not flicker."""
+FADE_DB = 24.0
+CONVERTER_DB = -75.0
+"""A cut cable falls by FADE_DB at once, to under white noise of this level re full scale. No sea does."""
 MEMORY_S = 7200.0
 MAX_CHANNELS = 32
 
@@ -25,11 +29,27 @@ _READING_SNAPSHOTS = 2
 _GOLDEN = 0.6180339887
 
 
+class Levels(NamedTuple):
+    """The noise in the band, by channel, in dB re full scale or a fibre's unit. NaN is unknown."""
+
+    frame: int
+    floor_db: np.ndarray
+    median_db: np.ndarray
+    tones_db: np.ndarray
+    """How far lasting tones and narrow bands, which the floor ignores, lift the band's power above it."""
+
+
 class NoiseFloor:
     """Reads the floor of up to MAX_CHANNELS evenly spread channels, on the frame grid."""
 
     def __init__(self, fmt: Format, band_hz: Sequence[float]) -> None:
         self.channels = np.unique(np.linspace(0, fmt.channels - 1, MAX_CHANNELS).round().astype(int))
+        self.converter_db = -np.inf
+        """A floor under this may be the converter's own noise."""
+        if fmt.medium == "water":
+            self.converter_db = CONVERTER_DB + 10 * np.log10(
+                2 * (band_hz[1] - band_hz[0]) / float(fmt.rate_hz)
+            )
         self._format = fmt
         # A band under an octave is widened, or one long call could fill it.
         centre_hz, nyquist_hz = np.sqrt(band_hz[0] * band_hz[1]), float(fmt.rate_hz) / 2
@@ -48,8 +68,7 @@ class NoiseFloor:
         self._pieces: list[np.ndarray] = []
         self._levels_db: deque[np.ndarray] = deque(maxlen=SNAPSHOTS)
 
-    def push(self, block: Block) -> list[tuple[int, np.ndarray, np.ndarray]]:
-        """Each new reading: its frame, and by channel the floor and the median in dB. NaN is unknown."""
+    def push(self, block: Block) -> list[Levels]:
         if self._number is None:
             self._number = -(-block.start_frame // self._period)
         readings = []
@@ -65,7 +84,7 @@ class NoiseFloor:
             self._pieces.clear()
             self._number += 1
             if self._number % _READING_SNAPSHOTS == 0 and len(self._levels_db) >= SNAPSHOTS // 2:
-                readings.append((first + self._frames, *self._reading()))
+                readings.append(self._reading(first + self._frames))
         return readings
 
     def _start(self, number: int) -> int:
@@ -73,30 +92,32 @@ class NoiseFloor:
         return number * self._period + int(number * _GOLDEN % 1 * (self._period - self._frames))
 
     def _level_db(self, samples: np.ndarray) -> np.ndarray:
+        """The band's power by its median bin, and by all its bins."""
         samples = samples.reshape(-1, self._sum, samples.shape[1]).sum(axis=1)
         samples = (samples - samples.mean(axis=0)) * self._window * (self._format.scale / self._sum)
-        power = np.sort(np.abs(fft.rfft(samples, axis=0)[self._bins]), axis=0)
-        middle = power[len(power) // 2] ** 2 * self._gain
-        return 10 * np.log10(np.where(middle > 0, middle, np.nan))
+        power = np.sort(np.abs(fft.rfft(samples, axis=0)[self._bins]) ** 2, axis=0) * self._gain
+        both = np.stack([power[len(power) // 2], power.mean(axis=0) * np.log(2)])
+        return 10 * np.log10(np.where(both[0] > 0, both, np.nan))
 
-    def _reading(self) -> tuple[np.ndarray, np.ndarray]:
+    def _reading(self, frame: int) -> Levels:
         # NaN sorts last, so each channel's quantiles lie among its healthy snapshots.
         levels_db = np.sort(self._levels_db, axis=0)
-        healthy, columns = np.isfinite(levels_db).sum(axis=0), np.arange(levels_db.shape[1])
-        levels_db[:, healthy < SNAPSHOTS // 3] = np.nan
-        return levels_db[healthy // 4, columns], levels_db[healthy // 2, columns]
+        healthy, columns = np.isfinite(levels_db[:, 0]).sum(axis=0), np.arange(len(self.channels))
+        levels_db[..., healthy < SNAPSHOTS // 3] = np.nan
+        floor_db, whole_db = levels_db[healthy // 4, :, columns].T
+        return Levels(frame, floor_db, levels_db[healthy // 2, 0, columns], whole_db - floor_db)
 
 
 class Masking:
-    """Which channels' floors stand `rise_db` above the quietest that they have lately been.
+    """Which channels are lost: their floors stand `rise_db` above their recent quiet, or have faded.
 
-    A channel's memory of quiet does not fade while it is masked, so masking never ends by habit.
+    A lost channel's memory of quiet is held, so masking never ends by habit.
     """
 
-    def __init__(self, channels: int, rise_db: float) -> None:
-        self.masked = np.zeros(channels, bool)
+    def __init__(self, channels: int, rise_db: float, converter_db: float) -> None:
+        self.lost = np.zeros(channels, bool)
         self.rises_db = np.full(channels, np.nan)
-        self._rise_db = rise_db
+        self._rise_db, self._converter_db = rise_db, converter_db
         self._quiet_db = np.full((_MEMORY_SLOTS, channels), np.nan)
         self._slot = 0
 
@@ -104,17 +125,18 @@ class Masking:
     def quiet_db(self) -> np.ndarray:
         return np.fmin.reduce(self._quiet_db)
 
-    def restore(self, quiet_db: np.ndarray) -> None:
-        """Go on with a masking that an earlier run began."""
-        self._quiet_db[:] = quiet_db
-        self.masked[:] = np.isfinite(quiet_db)
+    def restore(self, quiet_db: np.ndarray | float, lost: np.ndarray | bool) -> None:
+        """Go on from an earlier run, or with NaN start afresh."""
+        self._quiet_db[:], self.lost[:] = quiet_db, lost
 
     def update(self, time_s: float, floor_db: np.ndarray, median_db: np.ndarray) -> None:
         slot, quiet_db = int(time_s * _MEMORY_SLOTS // MEMORY_S) % _MEMORY_SLOTS, self.quiet_db
+        margin_db = RECOVERY_DB * self.lost
         self.rises_db = floor_db - quiet_db
-        limit_db = self._rise_db - RECOVERY_DB * self.masked
-        self.masked = np.where(np.isnan(floor_db), self.masked, self.rises_db >= limit_db)
+        risen = self.rises_db >= self._rise_db - margin_db
+        faded = floor_db - margin_db <= np.minimum(quiet_db - FADE_DB, self._converter_db)
+        self.lost = np.where(np.isnan(floor_db), self.lost, risen | faded)
         if slot != self._slot:
             self._slot, self._quiet_db[slot] = slot, np.nan
         # The median, unlike the floor, is not dragged down by a moment's dropout.
-        self._quiet_db[slot] = np.fmin(self._quiet_db[slot], np.where(self.masked, quiet_db, median_db))
+        self._quiet_db[slot] = np.fmin(self._quiet_db[slot], np.where(self.lost, quiet_db, median_db))

@@ -1,212 +1,181 @@
 """What one detector can hear on one source."""
 
-import logging
 import math
-import time
-from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from monitord.detect.base import Criterion
-from monitord.detect.hearing import HEARD_SHARE, Copy, Curve, Trial, copy_seconds, run_trials, stretch_around
-from monitord.detect.masking import RECOVERY_DB, Masking, NoiseFloor
-from monitord.errors import UsageError
-from monitord.pipeline.search import step_frames
-from monitord.pipeline.station import Progress
+from monitord.detect.hearing import HEARD_SHARE, Curve
+from monitord.detect.masking import RECOVERY_DB, Levels, Masking, NoiseFloor
+from monitord.pipeline.trials import Reading, Trials
 from monitord.record.messages import Hearing, Message, record_id
 from monitord.stream.blocks import Block
 from monitord.stream.epoch import Epoch
 from monitord.stream.times import to_iso
 
-LEAST_TRIALS = 24
-MOST_TRIALS = 100
-TRIAL_AGE_S = 1200.0
 RESUME_S = 600.0
-"""A masking outlasts a stop of the daemon that is shorter than this."""
+"""A masking, and the memory of quiet, outlast a stop of the daemon that is shorter than this."""
+LOUD_DB, LEAST_LOUD_RECALL = 21.0, 0.35
+"""A detector that hears less than this share of calls so far above the noise is masked, by whatever it is."""
+DEPLOYING_S = 30.0
+"""After gear goes in, the floor takes this long to forget the deck."""
 
-_LEAST_COPY_S = 15.0
-_MAX_COPY_SAMPLES = 16_000_000
-_MAX_PASSES = 10
 _PUBLISHED_DB = np.arange(-15, 7, 3)
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Reading:
-    """Replaced whole by the search thread, so that other threads see one consistent moment."""
+class Limits:
+    """One detector's share of the `[hearing]` table, and its source's calibration."""
 
-    epoch: Epoch
-    criterion: Criterion
-    frame: int
-    channel: int
-    """The healthy channel of median noise."""
-    noise_db: float
-    quiet_db: list[float | None]
-    masked: bool
+    interval_s: float
+    masking_db: float
+    level_db: float | None = None
+    full_scale_db: float | None = None
+
+
+class _Loss(NamedTuple):
+    masked: bool = False
+    faded: bool = False
+    lost_channels: tuple[int, ...] = ()
 
 
 class Ear:
-    """The search thread calls `listen`; another thread calls `measure`; neither waits for the other."""
+    """Lives in the search thread, so its records reach the ledger in the order of their times."""
 
-    def __init__(self, masking_db: float, limit_db: float | None, full_scale_db: float | None) -> None:
+    def __init__(self, limits: Limits) -> None:
+        self.trials = Trials(limits.interval_s)
         self.complaint: str | None = None
-        """Why some channel is masked, if one is."""
-        self.real_calls: deque[tuple[int, int, int]] = deque(maxlen=1000)
-        """The epoch and frames of the latest alerts."""
-        self.turn = 0.0
-        self._masking_db, self._limit_db, self._full_scale_db = masking_db, limit_db, full_scale_db
+        """Why some channel cannot hear, if one cannot."""
+        self.deployed_s = -math.inf
+        """When the gear last went into the water, where what was quiet before says nothing."""
+        self._limits = limits
         self._epoch: Epoch | None = None
-        self._reading: _Reading | None = None
-        self._standing: Message | None = None
-        self._masked = False
-        self._curve: Curve | None = None
-        self._trials: deque[tuple[float, Trial]] = deque(maxlen=MOST_TRIALS)
-        self._measured_s = -math.inf
+        self._last: Message | None = None
+        self._loss = _Loss()
+        self._publish_s, self._has_curve = math.inf, False
 
-    def resume(self, masked: Message) -> None:
-        self._standing, self._masked = masked, True
+    def resume(self, last: Message) -> None:
+        self._last = last
+        self._loss = _Loss(last["masked"], last["faded"], tuple(last["lost_channels"]))
 
     def listen(self, epoch: Epoch, criterion: Criterion, block: Block) -> list[Hearing]:
-        """A record for each moment in the block at which masking starts or ends."""
+        """A record at each interval, and whenever a channel is lost or comes back."""
         if self._epoch is not epoch:
-            self._floor = NoiseFloor(epoch.format, criterion.settings["band_hz"])
+            floor = self._floor = NoiseFloor(epoch.format, criterion.settings["band_hz"])
             if self._epoch is None or self._epoch.format != epoch.format:
-                self._masking = Masking(len(self._floor.channels), self._masking_db)
+                self._masking = Masking(len(floor.channels), self._limits.masking_db, floor.converter_db)
+                # The level heard half of the time is followed as the floor is, and may rise as far.
+                self._needed = Masking(1, self._limits.masking_db, -math.inf)
             self._epoch = epoch
         records = []
-        for frame, floor_db, median_db in self._floor.push(block):
-            steady_s = epoch.at(frame).steady_ns / 1e9
-            if np.isnan(floor_db).all() or not self._take_over(steady_s):
+        for levels in self._floor.push(block):
+            steady_s = epoch.at(levels.frame).steady_ns / 1e9
+            if np.isnan(levels.floor_db).all() or not self._take_over(steady_s):
                 continue
-            offset_db = self._full_scale_db or 0.0
-            self._masking.update(steady_s, floor_db + offset_db, median_db + offset_db)
-            reading = self._judge(epoch, criterion, frame, median_db + offset_db)
-            self._reading = reading
-            if reading.masked != self._masked:
-                self._masked = reading.masked
-                records.append(self.record("masking"))
+            if 0 <= steady_s - self.deployed_s < DEPLOYING_S:
+                self._masking.restore(np.nan, False)
+                self._needed.restore(np.nan, False)
+            self._masking.update(steady_s, levels.floor_db, levels.median_db)
+            reading, curve = self._read(epoch, criterion, steady_s, levels), self.trials.curve
+            self.trials.follow(reading)
+            loss, self.complaint = self._judge(reading, levels, curve)
+            self._publish_s = min(self._publish_s, steady_s + self._limits.interval_s)
+            if (loss, bool(curve)) != (self._loss, self._has_curve) or steady_s >= self._publish_s:
+                self._loss, self._has_curve = loss, bool(curve)
+                self._publish_s = steady_s + self._limits.interval_s
+                # With the sea gone, trials in the converter's own noise would promise keen hearing.
+                records.append(self._record(reading, None if loss.masked and loss.faded else curve))
         return records
 
     def _take_over(self, steady_s: float) -> bool:
         """After a restart the last minutes come again. What the ledger says of them stands."""
-        if standing := self._standing:
-            if steady_s <= standing["steady_s"] + 1e-3:
+        if (last := self._last) and abs(steady_s - last["steady_s"]) < RESUME_S:
+            if steady_s <= last["steady_s"] + 1e-3:
                 return False
-            quiet_db = np.array(standing["quiet_db"], float)
-            if steady_s < standing["steady_s"] + RESUME_S and len(quiet_db) == len(self._floor.channels):
-                self._masking.restore(quiet_db)
-            self._standing = None
+            if len(last["quiet_db"] or ()) == len(channels := self._floor.channels):
+                lost = np.isin(channels, last["lost_channels"]) | last["masked"]
+                self._masking.restore(np.array(last["quiet_db"], float), lost)
+        self._last = None
         return True
 
-    def _judge(self, epoch: Epoch, criterion: Criterion, frame: int, noise_db: np.ndarray) -> _Reading:
-        masking, healthy = self._masking, np.flatnonzero(np.isfinite(noise_db))
-        middle = healthy[np.argsort(noise_db[healthy])[len(healthy) // 2]]
-        risen = healthy[masking.masked[healthy]]
-        # One hydrophone is enough to hear a call. A cable needs many channels, and always has noisy ones.
-        on_cable = epoch.format.medium == "fibre"
-        masked = len(risen) > len(healthy) / 2 if on_cable else len(risen) == len(healthy)
-        complaint = None
-        if masked or (len(risen) and not on_cable):
-            channels = "" if masked else f" on channel {', '.join(map(str, self._floor.channels[risen]))}"
-            complaint = f"noise{channels} is {masking.rises_db[risen].min():.0f} dB above the recent quiet"
-        if self._limit_db is not None and self._curve:
-            snr_db = self._curve.snr_at(HEARD_SHARE)
-            if snr_db is None or noise_db[middle] + snr_db > self._limit_db - RECOVERY_DB * self._masked:
-                masked, complaint = (
-                    True,
-                    complaint or f"calls of {self._limit_db:g} dB are not heard reliably",
-                )
-        self.complaint = complaint
-        quiet_db = [None if math.isnan(level) else round(level, 1) for level in masking.quiet_db.tolist()]
+    def _read(self, epoch: Epoch, criterion: Criterion, steady_s: float, levels: Levels) -> Reading:
+        healthy = np.isfinite(levels.median_db)
+        hearing = healthy & ~self._masking.lost
+        among = np.flatnonzero(hearing if hearing.any() else healthy)
+        middle = among[np.argsort(levels.median_db[among])[len(among) // 2]]
+        decibels = (float(each[middle]) for each in (levels.floor_db, levels.median_db, levels.tones_db))
         channel = int(self._floor.channels[middle])
-        return _Reading(epoch, criterion, frame, channel, float(noise_db[middle]), quiet_db, masked)
+        return Reading(epoch, criterion, levels.frame, steady_s, channel, *decibels)
 
-    def record(self, occasion: Literal["masking", "injection"]) -> Hearing:
+    def _judge(self, reading: Reading, levels: Levels, curve: Curve | None) -> tuple[_Loss, str | None]:
+        healthy, fmt = np.flatnonzero(np.isfinite(levels.floor_db)), reading.epoch.format
+        lost = healthy[self._masking.lost[healthy]]
+        # The profile says how many hydrophones must hear. A cable needs many, and always has noisy ones.
+        each_counts = fmt.medium == "water" and len(self._floor.channels) == fmt.channels
+        masked = len(lost) == len(healthy) if each_counts else len(lost) > len(healthy) / 2
+        if not masked and (complaint := self._unheard(reading, curve)):
+            return _Loss(masked=True), complaint
+        if not masked and not (each_counts and len(lost)):
+            return _Loss(), None
+        rise_db = np.sort(self._masking.rises_db[lost])[len(lost) // 2]
+        channels = () if masked else tuple(lost.tolist())
+        where = f" on channel {', '.join(map(str, channels))}" if channels else ""
+        change = f"{rise_db:.0f} dB above" if rise_db > 0 else f"{-rise_db:.0f} dB under"
+        advice = "" if rise_db > 0 else "; check the hydrophone, its cable and its power"
+        return _Loss(
+            masked, bool(rise_db < 0), channels
+        ), f"noise{where} is {change} the recent quiet{advice}"
+
+    def _unheard(self, reading: Reading, curve: Curve | None) -> str | None:
+        """What the trials show that the floor does not, such as a tone on the calls' own pitch."""
+        if curve is None:
+            return None
+        if np.interp(LOUD_DB, curve.snr_db, curve.recall) < LEAST_LOUD_RECALL:
+            return f"injected calls are not heard, even {LOUD_DB:g} dB above the noise"
+        half_db = np.interp([0.5], curve.recall, curve.snr_db)
+        self._needed.update(reading.steady_s, reading.floor_db + half_db, reading.noise_db + half_db)
+        if self._needed.lost[0]:
+            return f"calls must be {self._needed.rises_db[0]:.0f} dB louder than before to be heard"
+        if (limit_db := self._limits.level_db) is not None:
+            snr_db = curve.snr_at(HEARD_SHARE)
+            if (
+                snr_db is None
+                or self._noise_db(reading) + snr_db > limit_db - RECOVERY_DB * self._loss.masked
+            ):
+                return f"calls of {limit_db:g} dB are not heard reliably"
+        return None
+
+    def _noise_db(self, reading: Reading) -> float:
+        return reading.noise_db + (self._limits.full_scale_db or 0.0) * (self._reference(reading) == "1 uPa")
+
+    def _reference(self, reading: Reading) -> Literal["1 uPa", "full scale", "native unit"]:
+        """Strain is not pressure, whatever calibration a fibre is given."""
+        if reading.epoch.format.medium != "water":
+            return "native unit"
+        return "full scale" if self._limits.full_scale_db is None else "1 uPa"
+
+    def _record(self, reading: Reading, curve: Curve | None) -> Hearing:
         """The latest curve, in the latest noise."""
-        reading, curve = self._reading, self._curve
-        assert reading
-        epoch, criterion, moment = reading.epoch, reading.criterion, reading.epoch.at(reading.frame)
+        epoch, criterion, noise_db = reading.epoch, reading.criterion, self._noise_db(reading)
         snr_db = curve.snr_at(HEARD_SHARE) if curve else None
         snrs_db = _PUBLISHED_DB + (Curve.snr_db[-1] - _PUBLISHED_DB[-1] if snr_db is None else snr_db)
-        uncalibrated: Literal["full scale", "native unit"]
-        uncalibrated = "full scale" if epoch.format.medium == "water" else "native unit"
         return Hearing(
-            id=record_id(epoch.name, "hearing", criterion.name, reading.frame, occasion),
-            steady_s=moment.steady_ns / 1e9,
-            time=to_iso(moment.time_ns),
+            id=record_id(epoch.name, "hearing", criterion.name, reading.frame),
+            steady_s=reading.steady_s,
+            time=to_iso(epoch.at(reading.frame).time_ns),
             source=epoch.source,
             detector=criterion.name,
             species=criterion.settings["species"],
-            level_db=None if snr_db is None else round(reading.noise_db + snr_db, 1),
-            reference=uncalibrated if self._full_scale_db is None else "1 uPa",
-            masked=reading.masked,
-            levels_db=(reading.noise_db + snrs_db).round(1).tolist() if curve else [],
+            level_db=None if snr_db is None else round(noise_db + snr_db, 1),
+            reference=self._reference(reading),
+            masked=self._loss.masked,
+            faded=self._loss.faded,
+            lost_channels=list(self._loss.lost_channels),
+            levels_db=(noise_db + snrs_db).round(1).tolist() if curve else [],
             recall=np.interp(snrs_db, curve.snr_db, curve.recall).round(3).tolist() if curve else [],
             trials=curve.trials if curve else 0,
-            noise_db=round(reading.noise_db, 1),
-            quiet_db=reading.quiet_db if reading.masked else None,
+            noise_db=round(noise_db, 1),
+            quiet_db=[None if math.isnan(db) else round(db, 1) for db in self._masking.quiet_db.tolist()],
         )
-
-    def is_due(self, progress: Progress, interval_s: float) -> bool:
-        reading, epoch = self._reading, progress.epoch
-        return (
-            reading is not None
-            and reading.epoch is epoch
-            and epoch.format.seconds(progress.settled_frame) >= _LEAST_COPY_S
-            and epoch.at(reading.frame).steady_ns / 1e9 >= self._measured_s + interval_s
-        )
-
-    def measure(self, progress: Progress, stopped: Callable[[], bool]) -> bool:
-        """Inject calls into a copy of the latest samples. True if there is a new curve to publish."""
-        reading = self._reading
-        if reading is None or reading.epoch is not progress.epoch:
-            return False
-        now_s = self._measured_s = reading.epoch.at(reading.frame).steady_ns / 1e9
-        self.turn = time.monotonic()
-        rng = np.random.default_rng([reading.epoch.number, progress.settled_frame])
-        try:
-            length_s = copy_seconds(reading.criterion, rng)
-        except UsageError as error:
-            log.warning("hearing is not measured: %s", error)
-            self._measured_s = math.inf
-            return False
-        if not (copied := self._copy(progress, reading, length_s, stopped)):
-            return False
-        while self._trials and self._trials[0][0] < now_s - TRIAL_AGE_S:
-            self._trials.popleft()
-        copy, busy = copied
-        curve, noise_db = self._curve or Curve(), reading.noise_db - (self._full_scale_db or 0.0)
-        for _ in range(_MAX_PASSES):
-            trials = run_trials(copy, noise_db, partial(curve.next_levels, rng=rng), rng, busy, stopped)
-            if not trials:
-                break
-            self._trials.extend((now_s, trial) for trial in trials)
-            curve = Curve([trial for _, trial in self._trials])
-            if curve.trials >= LEAST_TRIALS + len(trials) // 2:
-                self._curve = curve
-                return True
-        return False
-
-    def _copy(
-        self, progress: Progress, reading: _Reading, length_s: float, stopped: Callable[[], bool]
-    ) -> tuple[Copy, list[tuple[float, float]]] | None:
-        """The latest samples whose real calls are known, and the seconds that those calls take."""
-        fmt, end = reading.epoch.format, progress.settled_frame
-        channels = stretch_around(reading.channel, fmt, reading.criterion)
-        start = max(end - min(fmt.frames(length_s), _MAX_COPY_SAMPLES // len(channels)), 0)
-        pieces = []
-        for at in range(start, end, step_frames(fmt)):
-            if stopped() or (samples := progress.read(at, min(at + step_frames(fmt), end))) is None:
-                return None
-            pieces.append(np.ascontiguousarray(samples[:, channels.start : channels.stop : channels.step]))
-        busy = [
-            (fmt.seconds(first - start), fmt.seconds(last - start))
-            for number, first, last in self.real_calls.copy()
-            if number == reading.epoch.number
-        ]
-        return Copy.of(np.concatenate(pieces), fmt, channels, reading.criterion), busy

@@ -219,6 +219,11 @@ class Hearing(Record):
     """The call level heard 90 % of the time. Null where no level was, or before the first trials."""
     reference: Literal["1 uPa", "full scale", "native unit"]
     masked: bool
+    """The detector cannot hear on this source."""
+    faded: bool = False
+    """The cause is not noise: the sea's sound has gone, as when a hydrophone is cut off."""
+    lost_channels: list[int] = field(default_factory=list)
+    """The hydrophones that are masked or have faded, while others still hear."""
     levels_db: list[float]
     recall: list[float]
     """The share of calls heard at each of `levels_db`, by a curve fitted to the trials."""
@@ -226,7 +231,7 @@ class Hearing(Record):
     noise_db: float | None = None
     """In the detector's band."""
     quiet_db: list[float | None] | None = None
-    """While masked: the noise before it rose, on each channel that is watched."""
+    """The recent quiet of each channel that is watched, always re full scale or the native unit."""
 
 
 @dataclass(kw_only=True)

@@ -74,8 +74,11 @@ class Cover:
         elif kind == "lag":
             self._switch(Fault(("lag", source), at_s, inf, "the search is behind", source), message["active"])
         elif kind == "hearing":
-            key = ("masked", source, message["detector"])
-            self._switch(Fault(key, at_s, inf, "masked", source, key[2:]), message["masked"])
+            key, channels = ("masked", source, message["detector"]), message["lost_channels"] or None
+            fault = Fault(
+                key, at_s, inf, "faded" if message["faded"] else "masked", source, key[2:], channels
+            )
+            self._switch(fault, message["masked"] or bool(channels))
 
     def _add_gap(self, gap: Message) -> None:
         key = ("gap", gap["gap_id"]) if gap["start_frame"] is not None else ("outage", gap["gap_id"])
@@ -128,13 +131,15 @@ class Cover:
         )
 
     def _switch(self, fault: Fault, active: bool) -> None:
-        """Open or close a fault that has a record at each end, and no id that pairs them."""
+        """Open, change or close a fault that has a record at each end, and no id that pairs them."""
         current = self._by_key.get(fault.key)
-        if active and not current:
-            self._put(fault)
-        elif current and not active:
+        if active and current and (current.cause, current.channels) == (fault.cause, fault.channels):
+            return
+        if current:
             self._remove(current)
             self._put(replace(current, key=(*current.key, current.start_s), end_s=fault.start_s))
+        if active:
+            self._put(fault)
 
     def _put(self, fault: Fault) -> None:
         if old := self._by_key.get(fault.key):

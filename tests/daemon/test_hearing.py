@@ -1,8 +1,12 @@
+from itertools import groupby
+
 import numpy as np
 import pytest
 
 from monitord.record.archive import Archive
 from monitord.sources.simulated import SimulatedSettings
+from tests.daemon.test_watch import quick
+from tests.publishers import FramePublisher
 from tests.support import monitord, wait_for
 from tests.watches import RATE, Watch, files, record, sea, seconds
 
@@ -47,23 +51,78 @@ def test_injected_calls_are_heard_and_reach_no_ledger_archive_or_subscriber(tmp_
     assert monitord("verify", watch.data_dir).code == 0
 
 
-def test_a_ship_masks_and_time_under_it_never_counts_as_clear(tmp_path):
-    path = record(tmp_path, with_ship(sea(2200), 100, 2100))
-    watch = Watch(tmp_path, files(path), mitigation={"profile": "us-seismic"})
+def with_tone(samples, from_s, until_s):
+    """On the calls' own pitch, and too narrow to raise the floor."""
+    part = samples[from_s * RATE : until_s * RATE, 0]
+    part += sum(0.4 * np.sin(2 * np.pi * hz * np.arange(len(part)) / RATE) for hz in (19, 21))
+    return samples
+
+
+def with_cut_cable(samples, from_s, until_s):
+    samples[from_s * RATE : until_s * RATE] *= 0.004
+    return samples
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "within_s"),
+    [(with_ship, "masked", 25), (with_tone, "masked", 110), (with_cut_cable, "faded", 25)],
+)
+def test_time_in_which_calls_cannot_be_heard_never_counts_as_clear(tmp_path, fault, cause, within_s):
+    path = record(tmp_path, fault(sea(560), 100, 420))
+    watch = Watch(tmp_path, files(path), **{**quick(tmp_path, 240), "hearing": {"cpu_share": 1}})
     assert monitord("run", watch.config).code == 0
     began_s, ended_s = changes(watch)
-    assert (100 < began_s < 125, 2100 < ended_s < 2115) == (True, True)
+    assert (100 < began_s < 100 + within_s, 420 < ended_s < 420 + within_s) == (True, True)
     assert [alarm["active"] for alarm in masking_alarms(watch)] == [True, False]
-    states = {status["state"] for status in watch.records("status") if seconds(status["time"]) > began_s}
-    assert "deaf" in states
-    assert "clear" not in states
+    statuses = watch.records("status")
+    assert [state for state, _ in groupby(s["state"] for s in statuses)] == ["prewatch", "deaf", "prewatch"]
+    assert f"towed: fin-20hz {cause}" in {status["reason"] for status in statuses}
 
 
-def test_one_noisy_hydrophone_raises_the_alarm_but_the_other_still_hears(tmp_path):
-    watch = Watch(tmp_path, files(record(tmp_path, with_ship(sea(160, channels=2), 60, 160, channels=1))))
+@pytest.mark.parametrize(("noisy", "state"), [([1], "clear"), ([0, 1], "deaf")])
+def test_a_noisy_hydrophone_raises_the_alarm_and_does_not_count_as_hearing(tmp_path, noisy, state):
+    path = record(tmp_path, with_ship(sea(120, channels=3), 40, 120, channels=noisy))
+    watch = Watch(tmp_path, files(path), mitigation=quick(tmp_path, 100)["mitigation"])
     assert monitord("run", watch.config).code == 0
-    assert changes(watch) == []
-    assert "on channel 1" in masking_alarms(watch)[0]["detail"]
+    assert (changes(watch), watch.records("hearing")[-1]["lost_channels"]) == ([], noisy)
+    assert f"on channel {noisy[0]}" in masking_alarms(watch)[0]["detail"]
+    assert watch.records("status")[-1]["state"] == state
+
+
+def test_a_ship_that_comes_during_a_restart_masks(tmp_path):
+    paths = [record(tmp_path, sea(130))]
+    watch = Watch(tmp_path, files(*paths))
+    assert monitord("run", watch.config).code == 0
+    watch.configure(files(*paths, record(tmp_path, with_ship(sea(40, seed=1), 0, 40), at_s=200)))
+    assert monitord("run", watch.config).code == 0
+    [began_s] = changes(watch)
+    assert 200 < began_s < 225
+
+
+def test_the_sea_is_not_masked_by_the_quiet_of_the_deck_once_the_gear_is_logged_in(tmp_path):
+    with FramePublisher(RATE) as sender:
+        watch = Watch(
+            tmp_path, {"name": "towed", "kind": "zmq", "address": sender.address, "detectors": ["fin-20hz"]}
+        )
+
+        def play(samples):
+            for piece in np.split(samples, len(samples) // RATE):
+                sender.send(piece)
+
+        with watch.running():
+            sender.wait_for_subscriber()
+            play(with_ship(sea(80), 40, 80))
+            wait_for(lambda: changes(watch))
+            assert monitord("log", watch.config, "gear-in", "--operator", "Op").code == 0
+            play(with_ship(sea(100, seed=1), 0, 100))
+            wait_for(lambda: len(changes(watch)) == 2)
+    assert not watch.records("hearing")[-1]["masked"]
+
+
+def test_a_limit_for_a_detector_that_nothing_runs_is_refused(tmp_path):
+    watch = Watch(tmp_path, files(record(tmp_path, sea(3))), hearing={"limits_db": {"fin": 120}})
+    refused = monitord("run", watch.config)
+    assert (refused.code, "'fin-20hz'" in refused.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from monitord.detect.hearing import Copy, Curve, run_trials, stretch_around
 from monitord.detect.presets import lookup, resolve
-from monitord.pipeline.ears import Ear
+from monitord.pipeline.ears import Ear, Limits
 from monitord.pipeline.station import Progress
 from monitord.stream.blocks import Block, Format
 from monitord.stream.epoch import Anchor, Epoch
@@ -18,14 +18,13 @@ def noise(fmt, seconds, rms=0.01):
     return np.random.default_rng(0).normal(0, rms, (fmt.frames(seconds), fmt.channels)).astype(np.float32)
 
 
-def listen(fmt, samples, name="fin-20hz", limit_db=None, minutes=1):
-    """An ear that has measured at the end of each of `minutes` playings of the samples."""
+def listen(fmt, samples, name="fin-20hz", **limits):
+    """The record of an ear that has measured in these samples, and then heard them again."""
     criterion, epoch = resolve(lookup(name), fmt), Epoch("sea", 0, fmt, [Anchor(0, None, 0)])
-    ear, whole = Ear(18, limit_db, None), np.concatenate([samples] * minutes)
-    for end in len(samples) * np.arange(1, minutes + 1):
-        ear.listen(epoch, criterion, Block(samples, int(end) - len(samples)))
-        assert ear.measure(Progress(epoch, [criterion], end, end, int(end), lambda a, b: whole[a:b]), bool)
-    return ear
+    ear, end = Ear(Limits(60, 18, **limits)), len(samples)
+    ear.listen(epoch, criterion, Block(samples, 0))
+    ear.trials.measure(Progress(epoch, [criterion], end, end, end, lambda a, b: samples[a:b]), bool)
+    return ear.listen(epoch, criterion, Block(samples, end))[0]
 
 
 def test_the_curve_finds_a_known_ear_in_a_few_rounds():
@@ -47,28 +46,26 @@ def test_a_deaf_detector_has_no_level():
 
 
 def test_the_level_follows_the_noise():
-    quiet, loud = (listen(FORMAT, noise(FORMAT, 60, rms)).record("injection") for rms in (0.001, 0.1))
+    quiet, loud = (listen(FORMAT, noise(FORMAT, 60, rms)) for rms in (0.001, 0.1))
     assert loud.level_db - quiet.level_db == pytest.approx(40, abs=1)
 
 
 def test_a_limit_masks_a_detector_that_needs_louder_calls():
-    masked = [
-        listen(FORMAT, noise(FORMAT, 60), limit_db=db, minutes=2).record("injection").masked
-        for db in (-60, -20)
-    ]
+    masked = [listen(FORMAT, noise(FORMAT, 60), level_db=db).masked for db in (-60, -20)]
     assert masked == [True, False]
 
 
 def test_a_cable_hears_fainter_calls_than_one_channel():
     assert stretch_around(3, CABLE, resolve(lookup("fin-20hz"), CABLE)) == range(126)
-    cable, alone = (listen(fmt, noise(fmt, 60)).record("injection") for fmt in (CABLE, FORMAT))
+    cable, alone = (listen(fmt, noise(fmt, 60), full_scale_db=170) for fmt in (CABLE, FORMAT))
     assert cable.level_db - cable.noise_db < alone.level_db - alone.noise_db
-    assert cable.reference == "native unit"
+    assert (cable.reference, alone.reference) == ("native unit", "1 uPa")
+    assert cable.noise_db < 0 < alone.noise_db
 
 
 def test_whistles_are_measured_on_one_channel_of_an_array():
     fmt = Format(Fraction(48000), 2, "float32")
-    heard = listen(fmt, noise(fmt, 20), "whistle").record("injection")
+    heard = listen(fmt, noise(fmt, 20), "whistle")
     assert heard.noise_db - 20 < heard.level_db < heard.noise_db + 10
 
 

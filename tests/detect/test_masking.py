@@ -15,17 +15,21 @@ def noise(seconds, rms=0.001):
     return np.random.default_rng(0).normal(0, rms, seconds * RATE)
 
 
+def floor_of(rate_hz=RATE, band_hz=FIN_HZ):
+    return NoiseFloor(Format(Fraction(rate_hz), 1, "float64"), band_hz)
+
+
 def readings(samples, rate_hz=RATE, band_hz=FIN_HZ, step=2500):
-    floor = NoiseFloor(Format(Fraction(rate_hz), 1, "float64"), band_hz)
+    floor = floor_of(rate_hz, band_hz)
     blocks = (Block(samples[at : at + step, None], at) for at in range(0, len(samples), step))
-    return [(frame / rate_hz, low, middle) for block in blocks for frame, low, middle in floor.push(block)]
+    return [levels for block in blocks for levels in floor.push(block)]
 
 
-def masked_seconds(*args):
-    masking, times_s = Masking(1, 18), []
-    for reading in readings(*args):
-        masking.update(*reading)
-        times_s += [reading[0]] * bool(masking.masked[0])
+def masked_seconds(samples, rate_hz=RATE, band_hz=FIN_HZ, step=2500):
+    masking, times_s = Masking(1, 18, floor_of(rate_hz, band_hz).converter_db), []
+    for levels in readings(samples, rate_hz, band_hz, step):
+        masking.update(levels.frame / rate_hz, levels.floor_db, levels.median_db)
+        times_s += [levels.frame / rate_hz] * bool(masking.lost[0])
     return times_s
 
 
@@ -33,7 +37,7 @@ def masked_seconds(*args):
 def test_the_level_is_the_power_in_the_band(rate_hz, band_hz):
     samples = np.random.default_rng(0).normal(0.3, 0.01, 30 * rate_hz)
     expected_db = 10 * np.log10(0.01**2 * (band_hz[1] - band_hz[0]) / (rate_hz / 2))
-    assert readings(samples, rate_hz, band_hz)[-1][2] == pytest.approx([expected_db], abs=1.5)
+    assert readings(samples, rate_hz, band_hz)[-1].median_db == pytest.approx([expected_db], abs=1.5)
 
 
 def test_readings_do_not_depend_on_the_blocks():
@@ -65,10 +69,27 @@ def test_loud_calls_and_shots_do_not_mask(sound, every_s):
     assert not masked_seconds(samples)
 
 
-def test_a_brief_dropout_is_not_taken_for_the_quiet_of_the_sea():
+@pytest.mark.parametrize("until_s", [110, 8000])
+def test_a_cut_cable_is_lost_until_the_sea_is_back_and_is_not_taken_for_its_quiet(until_s):
+    samples = noise(until_s + 200)
+    samples[100 * RATE : until_s * RATE] *= 0.02
+    times_s = masked_seconds(samples)
+    assert 100 < times_s[0] < 115
+    assert until_s < times_s[-1] < until_s + 25
+    assert np.diff(times_s).max() < 6
+
+
+def test_an_engine_that_stops_is_no_cut_cable():
     samples = noise(300)
-    samples[100 * RATE : 108 * RATE] *= 1e-3
+    samples[: 100 * RATE] *= 100
     assert not masked_seconds(samples)
+
+
+def test_a_tone_shows_apart_from_the_floor():
+    plain = readings(noise(60))[-1]
+    tonal = readings(noise(60) + 0.01 * np.sin(2 * np.pi * 20 * np.arange(60 * RATE) / RATE))[-1]
+    assert tonal.floor_db == pytest.approx(plain.floor_db, abs=3)
+    assert plain.tones_db < 3 < 15 < tonal.tones_db
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ class Script:
         if end is not None:
             self.epoch(end, source)
 
-    def mask(self, start, end, detector, source="a"):
+    def mask(self, start, end, detector, source="a", lost_channels=(), faded=False):
         fields = {"species": "x", "time": None, "level_db": None, "reference": "full scale", "levels_db": []}
         for minute, masked in [(start, True), (end, False)]:
             self._add(
@@ -102,7 +102,9 @@ class Script:
                 source=source,
                 detector=detector,
                 steady_s=at(minute),
-                masked=masked,
+                masked=masked and not lost_channels,
+                lost_channels=list(lost_channels) * masked,
+                faded=faded and masked,
                 recall=[],
                 **fields,
             )
