@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from monitord.offline.reports.text import printable
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -18,8 +20,8 @@ def print_json(message: dict[str, Any]) -> None:
 
 
 def plain(value: object) -> str:
-    """One line with no control characters: other people's text must not steer a terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in str(value))
+    """Other people's text must not steer a terminal."""
+    return printable(str(value))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
