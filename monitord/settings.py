@@ -1,5 +1,7 @@
-"""The base of every table in the configuration file."""
+"""The base of every table in a TOML file, and how a mistake in one is told."""
 
+import re
+import tomllib
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +15,10 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+
+from monitord.errors import UsageError
+
+MAX_TOML_BYTES = 4 * 2**20
 
 
 def nearest(word: str, choices: list[str]) -> str:
@@ -65,3 +71,24 @@ def explain(error: ValidationError) -> str:
             message += f" (found {fault['input']!r:.80})"
         lines.append(f"{where.lstrip('.')}: {message}" if where else message)
     return "\n".join(lines)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A file that a user edits. A fault is shown with its line, in which invisible characters show too."""
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise UsageError(f"{path}: a TOML file is limited to {MAX_TOML_BYTES // 2**20} MiB")
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except UnicodeError:
+        raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise UsageError(f"{path}: not valid TOML: its brackets nest too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1][:120] if number else ""
+        hint = "; write a path with / or in single quotes" if "\\" in line else ""
+        shown = f": {line!a}" if line else ""
+        raise UsageError(f"{path}: not valid TOML: {error}{shown}{hint}") from None

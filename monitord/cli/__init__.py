@@ -1,6 +1,7 @@
 """The `monitord` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -39,6 +40,10 @@ def main(argv: list[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(handler=module.run)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # A name must not stop a command in an ASCII locale.
     logging.basicConfig(format="%(levelname)s %(message)s")
     logging.getLogger("monitord").setLevel(logging.INFO)
     try:

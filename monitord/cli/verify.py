@@ -4,13 +4,9 @@ import argparse
 from pathlib import Path
 
 from monitord.cli.output import add_json_flag, plain, print_json, progress_bar
+from monitord.cli.period import add_period_arguments, chosen_period
 from monitord.offline.verify import verify
 from monitord.record.certificates import read_public_key
-from monitord.stream.times import from_iso, to_iso
-
-
-def utc_time(text: str) -> str:
-    return to_iso(from_iso(text))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,24 +16,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--head", metavar="HASH", help="a heartbeat's head, kept elsewhere, that must be in the chain"
     )
     parser.add_argument(
-        "--since", type=utc_time, metavar="TIME", help="only spans that start from this UTC time"
-    )
-    parser.add_argument(
-        "--until", type=utc_time, metavar="TIME", help="only spans that start before this UTC time"
-    )
-    parser.add_argument(
         "--no-replay", action="store_true", help="hash the samples, but do not search them again"
     )
+    add_period_arguments(parser)
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    since, until = chosen_period(args)
     key = args.key and read_public_key(args.key)
     with progress_bar() as bar:
         bar.add_task("Auditing", total=None)
-        verdict = verify(
-            args.dir, key, not args.no_replay, args.since, args.until, hash_samples=True, head=args.head
-        )
+        verdict = verify(args.dir, key, not args.no_replay, since, until, hash_samples=True, head=args.head)
     if args.json:
         print_json(verdict.message())
     else:

@@ -1,6 +1,5 @@
 """The configuration file."""
 
-import tomllib
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -16,7 +15,7 @@ from monitord.errors import UsageError
 from monitord.publish.mqtt import MqttSettings
 from monitord.publish.zeromq import ZmqSettings
 from monitord.record.retention import RetentionSettings
-from monitord.settings import LocalPath, Name, Settings, explain, nearest
+from monitord.settings import LocalPath, Name, Settings, explain, nearest, read_toml
 from monitord.sources.kinds import SETTINGS
 from monitord.watch.settings import (
     CalibrationSettings,
@@ -25,8 +24,6 @@ from monitord.watch.settings import (
     PlacementSettings,
     SiteSettings,
 )
-
-MAX_CONFIG_BYTES = 4 * 2**20
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -95,16 +92,7 @@ class Config(_Tables):
 
 def _read(path: Path, model: type[Model]) -> Model:
     try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise UsageError(f"{path}: a configuration is limited to {MAX_CONFIG_BYTES // 2**20} MiB")
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return model.model_validate(tables, context={"folder": path.resolve().parent})
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from None
+        return model.model_validate(read_toml(path), context={"folder": path.resolve().parent})
     except ValidationError as error:
         raise UsageError(f"{path}: {explain(error)}") from None
 

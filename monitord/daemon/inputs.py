@@ -8,7 +8,6 @@ from monitord.daemon.config import Config, SourceSettings
 from monitord.detect.base import Criterion
 from monitord.detect.presets import resolve
 from monitord.errors import UsageError
-from monitord.settings import nearest
 from monitord.sources.kinds import open_source
 from monitord.stream.blocks import Format
 
@@ -48,11 +47,7 @@ def prepare(config: Config) -> list[Input]:
     running = {item.settings.name: [spec.name for spec in item.detectors] for item in inputs}
     if config.mitigation:
         config.mitigation.load().check(running)
-    names = sorted({name for detectors in running.values() for name in detectors})
-    for name in config.hearing.limits_db.keys() - names:
-        raise UsageError(
-            f"hearing.limits_db: no source runs {name!r}; the nearest is {nearest(name, names)!r}"
-        )
+    config.hearing.check({name for detectors in running.values() for name in detectors})
     config.zmq.check()
     config.http.token()
     if config.mqtt:

@@ -1,6 +1,5 @@
 """A permit's rules, as a data file that the user copies and edits."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from monitord.errors import UsageError
-from monitord.settings import Settings, explain
+from monitord.settings import Settings, explain, read_toml
 from monitord.watch.settings import PROFILES
 
 FOLDER = Path(__file__).with_name("profiles")
@@ -128,11 +127,6 @@ def load_profile(name: str) -> Profile:
     """A built-in profile, or the one in a file."""
     path = FOLDER / f"{name}.toml" if name in PROFILES else Path(name)
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Profile.model_validate({"name": path.stem, **table})
-    except OSError as error:
-        raise UsageError(f"profile {path}: {error.strerror}") from error
+        return Profile.model_validate({"name": path.stem, **read_toml(path)})
     except ValidationError as error:
         raise UsageError(f"profile {path}: {explain(error)}") from error
-    except ValueError as error:
-        raise UsageError(f"profile {path}: not TOML in UTF-8 ({error})") from error

@@ -31,7 +31,7 @@ def test_a_copy_saved_by_notepad_is_found_beside_the_configuration(tmp_path):
         ("prewatch_min = 30", "prewatch_mins = 30", "nearest valid one is 'prewatch_min'"),
         ("prewatch_min = 30", "prewatch_min = 0", "prewatch_min"),
         ("prewatch_min = 30", "prewatch_min = nan", "prewatch_min"),
-        ("prewatch_min = 30", "prewatch_min 30", "not TOML"),
+        ("prewatch_min = 30", "prewatch_min 30", "not valid TOML"),
         ('species = ["*"]', 'species = ["fin whale"]', "every animal has a rule"),
         ("max_lag_s = 15", "max_lag_s = 3", "at least brief_gap_s"),
     ],

@@ -12,7 +12,7 @@ from monitord.detect.model import Probability
 from monitord.detect.presets import SCREENERS
 from monitord.detect.spectra import ContrastSettings
 from monitord.errors import UsageError
-from monitord.settings import Settings, explain, nearest
+from monitord.settings import Settings, explain, nearest, read_toml
 
 Speed = Annotated[float, Field(ge=0.5, le=4)]
 
@@ -107,10 +107,7 @@ def _shipped(name: str) -> dict[str, Any]:
 def _from_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UsageError(f"there is no recipe {str(path)!r}; the shipped ones are {' and '.join(SCREENERS)}")
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise UsageError(f"{path}: {error}") from error
+    table = read_toml(path)
     if (base := table.pop("base", None)) is None:
         return table
     if base not in SCREENERS:
