@@ -53,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
             raise UsageError(f"--{option} goes with --format {' or '.join(formats)}")
     bounds = chosen_period(args)
     with Ledger(args.data_dir) as ledger:
+        if args.output and args.output.resolve() == ledger.path.resolve():
+            raise UsageError(f"{args.output} is the ledger itself; give another file")
         if args.source and args.source not in (names := {row.source for row in ledger.rows("epoch")}):
             raise UsageError(f"this watch has no source {args.source!r}; it has {sorted(map(str, names))}")
         _EXPORTS[args.format](args, ledger, Period.of(ledger, *bounds))
@@ -84,15 +86,15 @@ def _csv(args: argparse.Namespace, ledger: Ledger, period: Period) -> None:
 
 
 def _selections(args: argparse.Namespace, ledger: Ledger, period: Period) -> None:
-    from monitord.offline.reports.selections import Selections
+    from monitord.offline.reports.selections import LAYOUTS, Selections
 
-    selections = Selections(args.data_dir, ledger, period, args.source)
+    selections, layout = Selections(args.data_dir, ledger, period, args.source), LAYOUTS[args.format]
     if args.folder:
         args.folder.mkdir(parents=True, exist_ok=True)
-        log.info("tables written to %s: %s", args.folder, selections.write_each(args.folder, args.format))
+        log.info("tables written to %s: %s", args.folder, selections.write_each(args.folder, layout))
     else:
         with _opened(args.output) as out:
-            selections.write_sequence(out, args.format)
+            selections.write_sequence(out, layout)
 
 
 def _pars(args: argparse.Namespace, ledger: Ledger, period: Period) -> None:

@@ -19,7 +19,7 @@ from monitord.record.archive import SPAN_S
 MAX_TIMELINE_HOURS = 24
 MAX_REPORT_HOURS = 7 * 24
 
-_LEAST_SHOWN_S = 600.0
+_LEAST_SHOWN_S = 180.0
 _FRESH_S = 1.0
 _REPORT_HEADERS = {
     "Content-Security-Policy": (

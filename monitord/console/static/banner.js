@@ -17,7 +17,7 @@ const STATES = {
   unknown: { word: "Unknown", glyph: "M6 6h36v36H6zM18 19a6 6 0 1 1 9 5c-2 1-3 2-3 5M24 35v.1" },
 };
 
-// The browser runs this by itself, and covers the state if the page's script should ever stop.
+// The browser runs this by itself. It covers a state that is 3 s old, should the page's script ever stop.
 const deadMan = byId("stalled").animate({ opacity: [0, 1] }, { delay: 3000, duration: 1, fill: "both" });
 
 let lastState;
@@ -55,7 +55,6 @@ function caveats(watch, shown) {
   return [
     ["Acoustic only"],
     names.length ? [`On watch: ${names.join(", ")}`] : ["Nobody on watch", "warn"],
-    watch.profile && [`Rules: ${watch.profile}`],
     shown.not_covered?.length && [`Not covered: ${shown.not_covered.join(", ")}`],
   ].filter(Boolean);
 }
@@ -66,7 +65,7 @@ function prompts(watch, shown) {
     ...(shown.prompts ?? []),
     shown.override && `Override by ${shown.override}`,
     advisory && `Vessel speed advisory until ${advisory.slice(0, 16).replace("T", " ")} UTC`,
-    ...Object.entries(watch.alarms).map(([name, detail]) => `${name}: ${detail}`),
+    ...Object.entries(watch.alarms).map(([name, detail]) => `Alarm (${name}): ${detail}`),
   ].filter(Boolean);
 }
 
@@ -101,11 +100,12 @@ export function showBanner(link) {
   setChildren(byId("caveats"), notes.map(([text, kind]) => el("li", { class: kind }, text)));
   setText(byId("clock"), present ? `${clock(present.time, present.steady_s)}${present.time ? " UTC" : ""}` : "");
   if (present) setText(byId("station"), present.station);
+  setText(byId("rules"), present?.profile ? `Rules: ${present.profile}` : "");
   const title = `${word} · ${link.watch?.station ?? "monitord"}`;
   if (document.title !== title) document.title = title;
   soundAlarm(alarms(link, shown));
   if (state === "clear" && ["prewatch", "delay"].includes(lastState)) chime("notice");
   lastState = state;
-  deadMan.currentTime = 0;
+  deadMan.currentTime = state === "unknown" ? 0 : 1000 * link.ageS;
   deadMan.play();
 }

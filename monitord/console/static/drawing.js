@@ -78,17 +78,17 @@ export function ticks(low, high, most) {
 }
 
 /** Labels the left edge, and returns the function from a value to its height. */
-export function verticalAxis(pen, height, [low, high], format, top = 8) {
+export function verticalAxis(pen, height, [low, high], format) {
   const toY = (value) => height * (1 - (value - low) / (high - low));
-  for (const value of ticks(low, high, Math.max(height / 26, 2))) {
-    if (toY(value) > top && toY(value) < height - 7) label(pen, format(value), 6, toY(value));
+  for (const value of ticks(low, high, Math.max(height / 22, 3.5))) {
+    if (toY(value) > 5 && toY(value) < height - 5) label(pen, format(value), 6, toY(value));
   }
   return toY;
 }
 
 /** As `verticalAxis`, for a cable, and from a channel to its height. */
 export function cableAxis(pen, height, { channels, ends_m }) {
-  verticalAxis(pen, height, ends_m ?? [0, channels], ends_m ? metres : (channel) => `ch ${channel}`, 22);
+  verticalAxis(pen, height, ends_m ?? [0, channels], ends_m ? metres : (channel) => `ch ${channel}`);
   return (channel) => height * (1 - (channel + 0.5) / channels);
 }
 

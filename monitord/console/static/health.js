@@ -3,7 +3,7 @@
 import { count, hertz } from "./format.js";
 
 const BEHIND_S = 15;
-const REFERENCES = { "1 uPa": "dB re 1 µPa", "full scale": "dBFS", "native unit": "dB" };
+const REFERENCES = { "1 uPa": "dB re 1 µPa", "full scale": "dBFS", "native unit": "dB re 1 unit" };
 
 const size = (runs) => runs.reduce((sum, [first, last]) => sum + last - first + 1, 0);
 
@@ -44,14 +44,18 @@ function noise({ invalid, spl_db, peak_db, strikes_24h, sel_cum_at_least_db }) {
   ];
 }
 
-/** Each is its text and its class. */
+/** Its text and its class, as is each of the readings. */
+export function verdict(source) {
+  const deaf = deafness(source);
+  if (deaf) return [`▲ Deaf: ${deaf}`, "fault"];
+  return source.faulty.length ? [`▲ ${size(source.faulty)} not searched`, "fault"] : ["✓ all searched", ""];
+}
+
 export function readings(source) {
   const deaf = deafness(source);
   const fresh = source.noise && source.steady_s - source.noise.steady_s < 60;
   const skipped = source.gaps.filter((gap) => gap.detectors && gap.steady_end_s === null);
   return [
-    deaf && [`▲ Deaf: ${deaf}`, "fault"],
-    !deaf && !source.faulty.length && ["✓ Every channel is searched"],
     ...(deaf ? [] : channels(source)),
     ...skipped.map((gap) => [`▲ ${gap.detectors.join(", ")} not running: ${gap.cause}`, "fault"]),
     !deaf && source.lag_s > 3 && [`${Math.round(source.lag_s)} s behind`, "warn"],

@@ -61,7 +61,7 @@ function formOf(action, name) {
   }
   if (["soft_start", "full_power"].includes(action) && !["clear", "none"].includes(state)) {
     const text = `The state is ${byId("state").textContent.toLowerCase()}. If it has begun even so, log it: the report will flag it.`;
-    return { title: `${name} against the state`, text, fields: [NOTE], button: "Log it anyway" };
+    return { title: `${name} without clearance`, text, fields: [NOTE], button: "Log it anyway" };
   }
   return null;
 }

@@ -7,7 +7,7 @@ import { metres } from "./format.js";
 
 const METRES_A_DEGREE = 111195;
 const PLAN_S = 300;
-const PLAN_CALLS = 8;
+const PLAN_CALLS = 6;
 const BEARINGS_S = 1800;
 
 let zoom = 1;
@@ -58,13 +58,12 @@ function drawPlan(watch, centre) {
   const { pen, width, height } = surface(byId("plan"));
   const radii = watch.plan.centre ? [...new Set(zones.map((zone) => zone.radius_m))].sort((a, b) => a - b) : [];
   const reach = Math.max(...radii, ...sensors.map((sensor) => Math.hypot(...offset(centre, sensor))), 500);
-  const scale = (zoom * (Math.min(width, height) / 2 - 12)) / reach;
+  const scale = (zoom * (Math.min(width, height) / 2 - 14)) / reach;
   const at = (place) => offset(centre, place).map((m, axis) => (axis ? height / 2 - m * scale : width / 2 + m * scale));
   line(pen, [...track.map(([latitude, longitude]) => at({ latitude, longitude })), ...(ship ? [at(ship)] : [])], "muted");
   for (const radius of radii) {
     const stops = zones.some((zone) => zone.radius_m === radius && zone.kind === "shutdown");
     circle(pen, at(centre), radius * scale, stops ? "shutdown" : "muted", { dash: stops ? [] : [2, 4] });
-    label(pen, metres(radius), width / 2, height / 2 - radius * scale, { align: "center" });
   }
   const calls = standing(watch, PLAN_S).filter((call) => "latitude" in call);
   for (const call of calls.slice(-PLAN_CALLS)) {
@@ -72,6 +71,7 @@ function drawPlan(watch, centre) {
     drawCall(pen, call, at(call), scale);
   }
   pen.globalAlpha = 1;
+  for (const radius of radii) label(pen, metres(radius), width / 2, height / 2 - radius * scale - 6, { align: "center" });
   for (const sensor of sensors) {
     if (ship && sensor.layback_m) line(pen, [at(ship), at(sensor)], "accent");
     circle(pen, at(sensor), 3.5, "accent", { filled: true });

@@ -141,7 +141,7 @@ function formOf(verdict, what) {
 
 async function judge(verdict, shifted) {
   const call = docket.open;
-  if (!call || call.id !== held.id || !held.ready || busy || document.body.classList.contains("lost")) return;
+  if (!call || call.id !== held.id || !held.ready || busy) return;
   const encounter = (shifted || byId("whole").checked) && encounterOf(call);
   const form = formOf(verdict, encounter ? "this encounter" : "this call");
   busy = true;

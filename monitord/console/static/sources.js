@@ -3,7 +3,7 @@
 import { getPicture, paced } from "./api.js";
 import { openCall } from "./calls.js";
 import { byId, el, setChildren, setText, toast } from "./dom.js";
-import { readings, summary } from "./health.js";
+import { readings, summary, verdict } from "./health.js";
 import { listen } from "./sound.js";
 import { drawStrip } from "./strip.js";
 
@@ -74,8 +74,9 @@ function makeCard(source, layout) {
   card.picker = el("input", { type: "number", min: 0, max: most, value: card.channel, onchange });
   card.strips = (stream?.views ?? []).map((view, index) => makeStrip(card, view, index));
   card.readings = el("ul", { class: "readings" });
-  card.summary = el("small", {});
-  const heading = el("h2", {}, source.name, card.summary, most && el("label", {}, "Channel", card.picker));
+  [card.summary, card.verdict] = [el("small", {}), el("small", {})];
+  const picking = most && el("label", {}, "Channel", card.picker);
+  const heading = el("h2", {}, source.name, card.summary, card.verdict, picking);
   card.node = el("section", { class: "card" }, heading, ...card.strips.map((strip) => strip.node), card.readings);
   card.node.style.flexGrow = card.strips.length;
   return card;
@@ -97,6 +98,8 @@ export function showSources(watch) {
   }
   for (const card of cards.values()) {
     setText(card.summary, summary(card.source));
+    const [words, className] = verdict(card.source);
+    setText(Object.assign(card.verdict, { className }), words);
     setChildren(card.readings, readings(card.source).map(([text, kind]) => el("li", { class: kind }, text)));
     if (!document.hidden) for (const strip of card.strips) strip.draw();
   }

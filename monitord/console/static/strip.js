@@ -42,7 +42,7 @@ export function drawStrip(strip, source, channel) {
   const toX = (time) => Math.min(width * (1 - (endS - time) / shownS), width);
   const waterfall = view.kind === "waterfall";
   if (waterfall || picture.channel === channel) drawPicture(pen, picture, toX(picture.start_s), width, height);
-  const toY = waterfall ? cableAxis(pen, height, source.stream) : verticalAxis(pen, height, view.band_hz, hertz, 22);
+  const toY = waterfall ? cableAxis(pen, height, source.stream) : verticalAxis(pen, height, view.band_hz, hertz);
   drawGaps(pen, strip, source, channel, toX, toY, height);
   const boxes = [];
   const calls = [...docket.calls.values()].filter((call) => call.steady_end_s > endS - shownS && call.steady_s < endS);
@@ -54,11 +54,11 @@ export function drawStrip(strip, source, channel) {
     boxes.push({ call, box });
     if (call.type === "detection") label(pen, MARKS[call.review], box[2] + 8, box[1] + 2, { ink: "mark" });
   }
-  for (const ago of ticks(0, shownS, width / 130).filter((value) => value && toX(endS - value) > 90)) {
-    label(pen, `−${ago} s`, toX(endS - ago), height - 8, { align: "center" });
+  for (const ago of ticks(0, shownS, Math.max(width / 130, 4.5)).filter((value) => value && toX(endS - value) > 90)) {
+    label(pen, `−${ago} s`, toX(endS - ago), height - 6, { align: "center" });
   }
   if (waterfall) label(pen, "◂", width - 7, toY(channel), { ink: "accent" });
   const caption = waterfall ? `${view.band_hz.map(Math.round).join("–")} Hz along the cable` : view.species.join(", ");
-  label(pen, caption, 6, 10, { ink: "text" });
+  label(pen, caption, 58, 9, { ink: "text" });
   return boxes;
 }

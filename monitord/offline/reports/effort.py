@@ -37,16 +37,18 @@ class Hole(NamedTuple):
 
 def gap_records(ledger: Ledger, period: Period) -> Iterator[Message]:
     """Every record of the gaps that reach into the period, however long before it they opened."""
-    after_seq = 0
-    if period.since:
-        # A gap that closes in the period is recorded after any span that was certified well before it.
-        before = iso(seconds(period.since) - 2 * SPAN_S)
-        earlier = next(ledger.rows("certificate", until=before, newest_first=True), None)
-        later = next(ledger.rows("certificate", since=before), earlier)
-        if earlier and later:
-            after_seq = min(earlier.seq, later.seq)
-            yield from ledger.open_gaps(after_seq + 1)
+    after_seq = _seq_before(ledger, iso(seconds(period.since) - 2 * SPAN_S)) if period.since else 0
+    if after_seq:
+        yield from ledger.open_gaps(after_seq + 1)
     yield from ledger.select("gap", until=period.until, after_seq=after_seq)
+
+
+def _seq_before(ledger: Ledger, time: str) -> int:
+    """A certificate's seq, before which no source had got that far. Files read flat out can be days apart."""
+    later = next(ledger.rows("certificate", "epoch", since=time), None)
+    before_seq = later.seq if later else ledger.head()[0] + 1
+    earlier = next(ledger.rows("certificate", before_seq=before_seq, newest_first=True), None)
+    return earlier.seq if earlier else 0
 
 
 class Effort:

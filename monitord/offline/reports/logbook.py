@@ -1,5 +1,6 @@
 """What happened in a period: effort, states, calls and operations, on one time scale."""
 
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,10 +15,9 @@ from monitord.record.archive import SPAN_S
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.watch.duty import Shift
-from monitord.watch.reviews import Reviews
+from monitord.watch.reviews import Reviews, Verdict
 
 _OWN_TYPES = ("status", "operation", "detection", "review")
-_CALL_FIELDS = ("type", "id", "seq", "species")
 
 
 class Stretch(NamedTuple):
@@ -36,8 +36,8 @@ class Logbook:
         self.statuses: dict[str, tuple[float, Message]] = {}
         self.operations: dict[str, tuple[float, Message]] = {}
         """Those before the period too, since they say who was on watch and what was firing."""
-        self.calls: dict[str, tuple[float, Message]] = {}
-        """Each with only the fields that its review depends on."""
+        self._calls: list[tuple[float, int, str, str]] = []
+        """Time, seq, id and species, which is all that a review depends on. There may be millions."""
         self.reviews = Reviews(period.reviews(ledger))
         self.running_until_s = -inf
         """The last time at which the watch is known to have been running."""
@@ -65,7 +65,8 @@ class Logbook:
             return
         self.running_until_s = max(self.running_until_s, time_s)
         if message["type"] == "detection":
-            self.calls[message["id"]] = time_s, {name: message[name] for name in _CALL_FIELDS}
+            if not self._calls or message["seq"] > self._calls[-1][1]:
+                self._calls.append((time_s, message["seq"], message["id"], sys.intern(message["species"])))
         else:
             (self.statuses if message["type"] == "status" else self.operations)[message["id"]] = (
                 time_s,
@@ -75,8 +76,17 @@ class Logbook:
     def _times(self) -> list[float]:
         times = [time_s for span in self.effort.certified() for time_s in span]
         times += [time_s for hole in self.effort.holes.values() for time_s in hole[:2] if time_s < inf]
-        timed = chain(self.calls.values(), self.operations.values(), self.statuses.values())
-        return times + [time_s for time_s, _ in timed]
+        return times + [
+            each[0] for each in chain(self._calls, self.operations.values(), self.statuses.values())
+        ]
+
+    def verdicts(self) -> Iterator[tuple[float, Verdict]]:
+        """Each detection's time, and what the operators made of it."""
+        for time_s, seq, call_id, species in self._calls:
+            yield (
+                time_s,
+                self.reviews.of({"type": "detection", "seq": seq, "id": call_id, "species": species}),
+            )
 
     def first_s(self) -> float:
         return min(self._times(), default=inf)

@@ -7,6 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from monitord.offline.reports.period import duration
+from monitord.offline.reports.text import printable
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -28,20 +29,13 @@ def _stamp(iso: str | None) -> str:
     return iso[:19].replace("T", " ") if iso else "–"
 
 
-def _printable(value: object) -> object:
-    """Control characters are no part of HTML or SVG, and lone surrogates no part of UTF-8."""
-    if type(value) is str and not value.isprintable():
-        return "".join(letter if letter.isprintable() else " " for letter in value)
-    return value
-
-
 _environment = Environment(
     loader=FileSystemLoader(TEMPLATES),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
-    finalize=_printable,
+    finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _environment.filters.update(
     duration=duration, data_uri=_data_uri, number=_number, percent=_percent, stamp=_stamp

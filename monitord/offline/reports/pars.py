@@ -1,74 +1,38 @@
-"""NOAA's Passive Acoustic Reporting System, template 1.0. Each source is one deployment.
+"""A watch as a submission to NOAA's Passive Acoustic Reporting System. Each source is one deployment."""
 
-Columns and codes are those that NOAA's loader checks (github.com/NEFSC/READ-PSB-PACM, r/R/pars-validate.R).
-"""
-
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from math import ceil, floor
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
 from monitord.errors import InputError, UsageError
-from monitord.offline.reports.calls import standing_calls
+from monitord.offline.reports.calls import judged, standing_calls
+from monitord.offline.reports.effort import Effort
 from monitord.offline.reports.intervals import Interval, intersect, total, union
-from monitord.offline.reports.logbook import Logbook
-from monitord.offline.reports.period import Period, iso
+from monitord.offline.reports.pars_codes import COLUMNS, MOBILE_PLATFORMS, OPTIONAL, call_type, sound_source
+from monitord.offline.reports.period import Period, iso, seconds
 from monitord.offline.reports.sheets import write_table
 from monitord.record.archive import SPAN_S
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.settings import nearest
 from monitord.stream.blocks import Format
-from monitord.watch.reviews import Reviews
 
 Row = dict[str, Any]
 
-COLUMNS = {
-    "metadata": (
-        "deployment_organization_code deployment_code project_name site_code monitoring_start_datetime "
-        "monitoring_end_datetime deployment_latitude deployment_longitude deployment_platform_type_code "
-        "deployment_platform_id deployment_water_depth_m deployment_url dynamic_management_platform "
-        "recording_device_depth_m recording_device_code recording_device_type_code recording_duration_secs "
-        "recording_interval_secs recording_sample_rate_khz recording_bit_depth recording_n_channels "
-        "recording_timezone points_of_contact project_funding"
-    ).split(),
-    "detectiondata": (
-        "deployment_code analysis_organization_code analysis_sound_source_codes analysis_start_datetime "
-        "analysis_end_datetime analysis_sample_rate_khz analysis_min_frequency_khz analysis_max_frequency_khz "
-        "analysis_processing_code analysis_protocol_reference analysis_citations analysis_detector_code "
-        "analysis_detector_version detection_start_datetime detection_end_datetime detection_effort_secs "
-        "detection_sound_source_code detection_call_type_code detection_n_validated detection_result_code "
-        "localization_method_code localization_latitude localization_longitude localization_distance_m"
-    ).split(),
-    "gpsdata": ["deployment_code", "datetime", "latitude", "longitude"],
-}
-_OPTIONAL = (
-    "deployment_platform_id", "deployment_url", "dynamic_management_platform", "analysis_citations",
-    "detection_sound_source_code", "detection_call_type_code", "detection_n_validated", "localization_",
-)  # fmt: skip
-"""Columns that begin like this may be blank."""
-
-CODES = {
-    "right whale": ("RIWH", "RW_UPCALL"),
-    "fin whale": ("FIWH", "FIWH_20HZ"),
-    "blue whale": ("BLWH", "BLWH_SONG"),
-    "sei whale": ("SEWH", "SEWH_DS80HZ"),
-    "humpback whale": ("HUWH", "HUWH_MIX"),
-    "minke whale": ("MIWH", "MIWH_PT"),
-    "sperm whale": ("SPWH", "OD_CLICK"),
-    "harbour porpoise": ("HAPO", "OD_CLICK_NBHF"),
-    "dolphin": ("UNDO", "OD_WHIS"),
-}
-MOBILE_PLATFORMS = ("DRIFTING_BUOY", "ELECTRIC_GLIDER", "TOWED_ARRAY", "WAVE_GLIDER")
-
 _ROW_S = 3600
 """NOAA files a row under the day that it starts on, so none may cross midnight."""
-_MEASURED = ("monitoring_", "analysis_start", "analysis_end", "analysis_sound", "detection_")
+_DAY_S = 86400
+_MEASURED = ("monitoring_", "analysis_start", "analysis_end", "analysis_sound", "detection_", "localization_")
+_SETTABLE = [
+    name for name in (*COLUMNS["metadata"], *COLUMNS["detectiondata"]) if not name.startswith(_MEASURED)
+]
 
 
 class Heard(NamedTuple):
@@ -80,20 +44,6 @@ def _stamp(time_s: float) -> str:
     return f"{iso(time_s)[:19]}Z"
 
 
-def _check(given: Mapping[str, str]) -> None:
-    settable = [
-        name
-        for table in ("metadata", "detectiondata")
-        for name in COLUMNS[table]
-        if not name.startswith(_MEASURED)
-    ]
-    for name in given:
-        if name not in settable:
-            raise UsageError(
-                f"{name!r} is no PARS column that can be set; the nearest is {nearest(name, settable)!r}"
-            )
-
-
 def _number(text: str) -> str | float:
     """So that a western longitude is not taken for a formula."""
     try:
@@ -102,64 +52,62 @@ def _number(text: str) -> str | float:
         return text
 
 
+def _cuts(extent: tuple[int, int], step_s: int) -> set[int]:
+    return {*extent, *range(ceil(extent[0] / step_s) * step_s, extent[1], step_s)}
+
+
+def _extent(ledger: Ledger, period: Period, first: str) -> tuple[int, int]:
+    """The period's whole seconds. The records stand in for a bound that is missing or yet to come."""
+    start_s = floor(seconds(period.since or first))
+    if period.until and seconds(period.until) <= time.time():
+        return start_s, ceil(seconds(period.until))
+    rows = ledger.rows("certificate", "detection", "operation", since=iso(start_s), until=period.until)
+    latest_s = seconds(max((row.time or "" for row in rows), default=iso(start_s - 1)))
+    spans = ledger.select("certificate", since=iso(latest_s - 2 * SPAN_S), until=period.until)
+    end_s = max([floor(latest_s) + 1, *(ceil(seconds(span["end"])) for span in spans)])
+    return start_s, min(end_s, ceil(seconds(period.until))) if period.until else end_s
+
+
 class Pars:
     def __init__(self, ledger: Ledger, period: Period, source: str | None, given: Mapping[str, str]) -> None:
         """`given` fills the columns that only the user knows."""
-        _check(given)
-        if not period.dated:
-            raise InputError("PARS needs dates, and the recordings of this watch have none")
+        for name in given.keys() - _SETTABLE:
+            raise UsageError(
+                f"{name!r} is no PARS column to set; the nearest is {nearest(name, _SETTABLE)!r}"
+            )
         self._ledger, self._period = ledger, period
         self._given = {name: _number(text) for name, text in given.items()}
-        logbook = Logbook(ledger, period)
-        self._effort = logbook.effort
-        start_s, end_s = logbook.extent() or (0, 0)
-        self._extent = floor(start_s), ceil(end_s)
-        running = {name for name, _ in self._effort.spans}
-        self._sources = sorted(name for name in running if source in (None, name))
-        if "deployment_code" in given and len(self._sources) > 1:
+        epochs = [epoch for epoch in ledger.select("epoch") if epoch["time"]]
+        if not epochs:
+            raise InputError("PARS needs dates, and this watch has no recording with one")
+        self._extent = _extent(ledger, period, min(epoch["time"] for epoch in epochs))
+        self._alone = len({epoch["source"] for epoch in epochs}) == 1
+        self._epochs: dict[str, list[Message]] = defaultdict(list)
+        """By source: those that reach into the period."""
+        for epoch in epochs:
+            if source in (None, epoch["source"]) and seconds(epoch["time"]) < self._extent[1]:
+                if seconds(epoch["time"]) <= self._extent[0]:
+                    self._epochs[epoch["source"]].clear()
+                self._epochs[epoch["source"]].append(epoch)
+        if not self._epochs or self._extent[0] >= self._extent[1]:
+            raise InputError("this watch has nothing on record in that period")
+        if "deployment_code" in given and len(self._epochs) > 1:
             raise UsageError("each source is a deployment of its own; choose one with --source")
-        self._calls: dict[str, dict[str, list[Heard]]] = defaultdict(lambda: defaultdict(list))
-        self._places: dict[str, Message] = {}
-        self._gather(alone=len(running) == 1)
-        self._fixes = list(period.select(ledger, "fix"))
-
-    def _gather(self, alone: bool) -> None:
-        for call, verdict in standing_calls(self._ledger, self._period):
-            if (time_s := self._period.start_s(call)) is not None:
-                self._calls[call["source"]][verdict.species].append(
-                    Heard(time_s, verdict.review == "confirmed")
-                )
-            if call["latitude"] is not None:
-                self._places.setdefault(call["source"], call)
-        reviews = Reviews(self._ledger.select("review"))
-        for each in self._period.select(self._ledger, "operation"):
-            if each["action"] == "heard" and (time_s := self._period.start_s(each)) is not None:
-                verdict = reviews.of(each)
-                # An operator does not say on which source, so among several it is certain for none.
-                for source in self._sources if verdict.review != "rejected" else ():
-                    self._calls[source][verdict.species].append(Heard(time_s, alone))
 
     def tables(self) -> dict[str, Iterator[Row]]:
-        tables = {
-            "metadata": map(self._metadata, self._sources),
-            "detectiondata": (row for source in self._sources for row in self._detections(source)),
-        }
-        if mobile := [
-            row
-            for row in map(self._metadata, self._sources)
-            if row["deployment_platform_type_code"] in MOBILE_PLATFORMS
-        ]:
+        tables = {"metadata": map(self._metadata, self._epochs), "detectiondata": self._detections()}
+        platform = self._given.get("deployment_platform_type_code")
+        if platform in MOBILE_PLATFORMS or (not platform and any(self._fixes())):
             tables["gpsdata"] = (
-                {**fix, "deployment_code": row["deployment_code"], "datetime": f"{fix['time'][:19]}Z"}
-                for row in mobile
-                for fix in self._fixes
-                if fix["time"]
+                {**fix, "deployment_code": self._code(source), "datetime": f"{fix['time'][:19]}Z"}
+                for source in self._epochs
+                for fix in self._fixes()
             )
         return tables
 
     def write(self, out: TextIO, table: str) -> list[str]:
         """Write one table, and return the required columns that are blank in any row."""
-        required, blank = [name for name in COLUMNS[table] if not name.startswith(_OPTIONAL)], set()
+        required, blank = [name for name in COLUMNS[table] if not name.startswith(OPTIONAL)], set[str]()
 
         def checked(row: Row) -> Row:
             blank.update(name for name in required if row.get(name) in (None, ""))
@@ -168,26 +116,23 @@ class Pars:
         write_table(out, COLUMNS[table], map(checked, self.tables()[table]))
         return [name for name in required if name in blank]
 
-    def _epoch(self, source: str) -> Message:
-        """The source's latest in the period."""
-        epochs = [
-            epoch for (name, _), epoch in self._effort.epochs.items() if name == source and epoch["time"]
-        ]
-        return [epoch for epoch in epochs if epoch["time"] < iso(self._extent[1])][-1]
+    def _fixes(self) -> Iterator[Message]:
+        return (fix for fix in self._period.select(self._ledger, "fix") if fix["time"])
 
-    def _code(self, source: str) -> str:
-        return f"{self._epoch(source)['station']}_{source}"
+    def _code(self, source: str) -> Any:
+        return self._given.get("deployment_code") or f"{self._epochs[source][-1]['station']}_{source}"
 
     def _metadata(self, source: str) -> Row:
-        fmt = Format.from_json(self._epoch(source)["format"])
-        place = self._fixes[0] if self._fixes else self._places.get(source, {})
+        fmt = Format.from_json(self._epochs[source][-1]["format"])
+        calls = self._ledger.select("detection", source=source, since=self._period.since)
+        placed = (each for each in chain(islice(calls, 10), self._fixes()) if each["latitude"] is not None)
+        place = next(placed, {})
         return {
             "deployment_code": self._code(source),
             "monitoring_start_datetime": _stamp(self._extent[0]),
             "monitoring_end_datetime": _stamp(self._extent[1]),
             "deployment_latitude": place.get("latitude"),
             "deployment_longitude": place.get("longitude"),
-            "deployment_platform_type_code": "TOWED_ARRAY" if self._fixes else None,
             "recording_duration_secs": SPAN_S,
             "recording_interval_secs": SPAN_S,
             "recording_sample_rate_khz": float(fmt.rate_hz) / 1000,
@@ -198,41 +143,66 @@ class Pars:
             **self._given,
         }
 
-    def _detections(self, source: str) -> Iterator[Row]:
-        epoch, detectors = self._epoch(source), self._effort.detectors(source)
+    def _calls(self, day: Period) -> dict[str, dict[str, list[Heard]]]:
+        """By source, and by the code of the species."""
+        calls: dict[str, dict[str, list[Heard]]] = defaultdict(lambda: defaultdict(list))
+        for call, verdict in standing_calls(self._ledger, day):
+            heard = Heard(seconds(call["start"]), verdict.review == "confirmed")
+            calls[call["source"]][sound_source(verdict.species)].append(heard)
+        for each, verdict in judged(self._ledger, day, "operation"):
+            if each["action"] == "heard" and verdict.review != "rejected":
+                # An operator does not say on which source, so among several it is certain for none.
+                for source in self._epochs:
+                    calls[source][sound_source(verdict.species)].append(
+                        Heard(seconds(each["time"]), self._alone)
+                    )
+        return calls
+
+    def _detections(self) -> Iterator[Row]:
+        """A day at a time, so that memory does not grow with the watch."""
+        for extent in pairwise(sorted(_cuts(self._extent, _DAY_S))):
+            day = Period(iso(extent[0]), iso(extent[1]))
+            effort, calls = Effort(self._ledger, day), self._calls(day)
+            for source, epochs in self._epochs.items():
+                by_code: dict[str, dict[str, Any]] = defaultdict(dict)
+                for name, about in chain.from_iterable(epoch["criteria"].items() for epoch in epochs):
+                    by_code[sound_source(about["species"])][name] = about
+                for code in sorted({*by_code, *calls[source]}):
+                    analysis = self._analysis(source, code, own := by_code[code])
+                    what = {
+                        "detection_sound_source_code": code,
+                        "detection_call_type_code": call_type(code, own),
+                    }
+                    heard = union(span for name in own for span in effort.heard(source, name))
+                    for row in _results(heard, sorted(calls[source][code]), extent):
+                        yield analysis | row | (what if "detection_n_validated" in row else {})
+
+    def _analysis(self, source: str, code: str, detectors: dict[str, Any]) -> Row:
+        epoch = self._epochs[source][-1]
         rate_hz = float(Format.from_json(epoch["format"]).rate_hz)
-        for species in sorted({*(about["species"] for about in detectors.values()), *self._calls[source]}):
-            own = {name: about for name, about in detectors.items() if about["species"] == species}
-            edges_hz = [edge for about in own.values() for edge in about["band_hz"]] or [0, rate_hz / 2]
-            code, call_code = CODES.get(species, (None, None))
-            analysis = {
-                "deployment_code": self._code(source),
-                "analysis_sound_source_codes": code,
-                "analysis_start_datetime": _stamp(self._extent[0]),
-                "analysis_end_datetime": _stamp(self._extent[1]),
-                "analysis_sample_rate_khz": rate_hz / 1000,
-                "analysis_min_frequency_khz": min(edges_hz) / 1000,
-                "analysis_max_frequency_khz": max(edges_hz) / 1000,
-                "analysis_processing_code": "REAL_TIME" if epoch["live"] else "POST_PROCESSED",
-                "analysis_protocol_reference": f"monitord: {', '.join(own) or 'operator'} ({species})",
-                "analysis_detector_code": "OTHER" if own else "MANUAL",
-                "analysis_detector_version": f"monitord {version('monitord')}",
-                **self._given,
-            }
-            heard = union(span for name in own for span in self._effort.heard(source, name))
-            for row in results(heard, sorted(self._calls[source][species]), self._extent):
-                if "detection_n_validated" in row:
-                    row |= {"detection_sound_source_code": code, "detection_call_type_code": call_code}
-                yield analysis | row
+        edges_hz = [edge for about in detectors.values() for edge in about["band_hz"]] or [0, rate_hz / 2]
+        return {
+            "deployment_code": self._code(source),
+            "analysis_sound_source_codes": code,
+            "analysis_start_datetime": _stamp(self._extent[0]),
+            "analysis_end_datetime": _stamp(self._extent[1]),
+            "analysis_sample_rate_khz": rate_hz / 1000,
+            "analysis_min_frequency_khz": min(edges_hz) / 1000,
+            "analysis_max_frequency_khz": min(max(edges_hz), rate_hz / 2) / 1000,
+            "analysis_processing_code": "REAL_TIME" if epoch["live"] else "POST_PROCESSED",
+            "analysis_protocol_reference": f"monitord: {', '.join(detectors) or 'named by the operator'}",
+            "analysis_detector_code": "OTHER" if detectors else "MANUAL",
+            "analysis_detector_version": f"monitord {version('monitord')}",
+            **self._given,
+        }
 
 
-def results(heard: list[Interval], calls: list[Heard], extent: tuple[int, int]) -> Iterator[Row]:
+def _results(heard: list[Interval], calls: list[Heard], extent: tuple[int, int]) -> Iterator[Row]:
     """Rows that tile the extent in whole seconds. A second that any gap touches is not available."""
     effort = union((ceil(start), floor(end)) for start, end in intersect(heard, [extent]))
     usable = union([*effort, *((floor(call.time_s), floor(call.time_s) + 1) for call in calls)])
-    hours = range(ceil(extent[0] / _ROW_S) * _ROW_S, extent[1], _ROW_S)
-    edges = sorted({*extent, *hours, *(edge for span in usable for edge in span)})
-    for start_s, end_s in pairwise(edge for edge in edges if extent[0] <= edge <= extent[1]):
+    edges = sorted({*_cuts(extent, _ROW_S), *chain.from_iterable(usable)})
+    for start_s, end_s in pairwise(edges):
         first, last = (bisect_left(calls, (edge,)) for edge in (start_s, end_s))
         near = effort[max(bisect_left(effort, (start_s,)) - 1, 0) : bisect_left(effort, (end_s,))]
         effort_s = round(total(intersect(near, [(start_s, end_s)])))

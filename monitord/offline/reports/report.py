@@ -8,16 +8,14 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from monitord.errors import InputError
 from monitord.offline.reports import charts
-from monitord.offline.reports.calls import judged
 from monitord.offline.reports.clips import Clip
 from monitord.offline.reports.effort import BRIEF_GAP_S
 from monitord.offline.reports.geojson import legs
 from monitord.offline.reports.intervals import Interval, intersect, subtract, total, union
 from monitord.offline.reports.logbook import Logbook
+from monitord.offline.reports.noise import noise_levels
 from monitord.offline.reports.pages import render
 from monitord.offline.reports.period import Period
 from monitord.offline.reports.sheets import status_before
@@ -28,7 +26,6 @@ from monitord.record.archive import Archive
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.watch.encounters import encounters
-from monitord.watch.exposure import summarise
 
 MAX_PICTURES = 90
 MAX_LISTED = 500
@@ -82,14 +79,13 @@ class Report:
             operations=self._operations(),
             stretches=[run for run in self._logbook.stretches() if run.end_s > self.extent[0]],
             encounters=met,
-            calls=Counter(self._logbook.reviews.of(call).review for _, call in self._logbook.calls.values()),
+            calls=Counter(verdict.review for _, verdict in self._logbook.verdicts()),
             set_aside=Counter(
-                (call["detector"], call["reason"])
-                for call, _ in judged(self._ledger, self._period, "set_aside")
+                (call["detector"], call["reason"]) for call in self._period.select(self._ledger, "set_aside")
             ),
             reviews=self._timed("review"),
             hearing=self._hearing(),
-            noise=self._noise(),
+            noise=noise_levels(self._ledger, self._period, self.extent),
             track=self._track(met),
             alarms=list(self._period.select(self._ledger, "alarm")),
             audit=audit,
@@ -200,39 +196,7 @@ class Report:
         ]
         return {"rows": rows, "plots": plots}
 
-    def _noise(self) -> list[Row]:
-        by_source = defaultdict(list)
-        for each in self._timed("noise"):
-            by_source[each["source"]].append(each)
-        rows = []
-        for source, spans in by_source.items():
-            times_s = [span["time_s"] for span in spans]
-            lines = [
-                (name, times_s, [span[key] for span in spans])
-                for name, key in (("peak", "peak_db"), ("SPL", "spl_db"))
-            ]
-            plots = [charts.levels(lines, "dB re 1 µPa", self.extent, self._period.dated)]
-            if measured := [span for span in spans if span["bands_db"]]:
-                bands_hz = measured[-1]["bands_hz"]
-                bands_db = np.array(
-                    [span["bands_db"] for span in measured if span["bands_hz"] == bands_hz], float
-                )
-                shares = zip(("L5", "L50", "L95"), np.percentile(bands_db, (95, 50, 5), axis=0), strict=True)
-                plots.append(charts.spectrum((name, bands_hz, levels_db) for name, levels_db in shares))
-            invalid = Counter(span["invalid"] for span in spans if span["invalid"])
-            rows.append(
-                {
-                    **summarise(spans),
-                    "source": source,
-                    "spans": len(spans),
-                    "invalid": invalid,
-                    "plots": plots,
-                }
-            )
-        return rows
-
     def _track(self, met: list[Row]) -> bytes | None:
-        operations = [operation for _, operation in self._logbook.operations.values()]
-        sailed = list(legs(list(self._period.select(self._ledger, "fix")), operations))
+        sailed = list(legs(self._ledger, self._period))
         places = [row for row in met if row["latitude"] is not None and row["review"] != "rejected"]
         return charts.track(sailed, places) if sailed or places else None

@@ -1,17 +1,18 @@
 """Calls as Raven selection tables and Audacity label tracks, timed by the audio files that hold them."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from monitord.offline.reports.calls import standing_calls
 from monitord.offline.reports.period import Period
 from monitord.offline.reports.recordings import Recordings
-from monitord.offline.reports.sheets import cell, write_table
+from monitord.offline.reports.sheets import cell
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.watch.reviews import Verdict
@@ -55,39 +56,40 @@ class Selection:
         return start_s, start_s + self.length_s
 
 
-def write_raven(out: TextIO, selections: Iterable[Selection]) -> None:
-    def row(number: int, each: Selection) -> dict[str, object]:
-        call = each.call
-        times = (f"{time_s:.6f}" for time_s in each.times_s)
-        place = each.path.name, str(each.path), f"{each.offset_s:.6f}"
-        about = each.verdict.species, each.verdict.review, call["detector"], round(call["score"], 4)
-        band = float(call["low_hz"]), float(call["high_hz"])
-        cells = (
-            number,
-            "Spectrogram 1",
-            call["channel"] + 1,
-            *times,
-            *band,
-            *place,
-            *about,
-            call["start"],
-            call["id"],
-        )
-        return dict(zip(_RAVEN_COLUMNS, cells, strict=True))
-
-    write_table(out, _RAVEN_COLUMNS, (row(*pair) for pair in enumerate(selections, 1)), "\t")
+def _text(text: str) -> str:
+    """Raven and Audacity know no quoting, and other readers would take a quotation mark for it."""
+    return cell(text.replace('"', "'"))
 
 
-def write_audacity(out: TextIO, selections: Iterable[Selection]) -> None:
-    for each in selections:
-        start_s, end_s = each.times_s
-        out.write(f"{start_s:.6f}\t{end_s:.6f}\t{cell(each.verdict.species)}\n")
-        out.write(f"\\\t{each.call['low_hz']:.6f}\t{each.call['high_hz']:.6f}\n")
+def _raven(number: int, each: Selection) -> str:
+    call = each.call
+    cells = [
+        *(number, "Spectrogram 1", call["channel"] + 1),
+        *(f"{time_s:.6f}" for time_s in each.times_s),
+        *(float(call["low_hz"]), float(call["high_hz"])),
+        *(_text(each.path.name), _text(str(each.path)), f"{each.offset_s:.6f}"),
+        *(_text(each.verdict.species), each.verdict.review, call["detector"], f"{call['score']:.4f}"),
+        *(call["start"] or "", call["id"]),
+    ]
+    return "\t".join(map(str, cells)) + "\n"
 
 
-WRITERS: dict[str, tuple[Callable[[TextIO, Iterable[Selection]], None], str]] = {
-    "raven": (write_raven, ".Table.1.selections.txt"),
-    "audacity": (write_audacity, ".labels.txt"),
+def _audacity(_: int, each: Selection) -> str:
+    start_s, end_s = each.times_s
+    label = f"{start_s:.6f}\t{end_s:.6f}\t{_text(each.verdict.species)}\n"
+    return f"{label}\\\t{each.call['low_hz']:.6f}\t{each.call['high_hz']:.6f}\n"
+
+
+class Layout(NamedTuple):
+    header: str
+    lines: Callable[[int, Selection], str]
+    """Of a selection, given its number."""
+    suffix: str
+
+
+LAYOUTS = {
+    "raven": Layout("\t".join(_RAVEN_COLUMNS) + "\n", _raven, ".Table.1.selections.txt"),
+    "audacity": Layout("", _audacity, ".labels.txt"),
 }
 
 
@@ -107,7 +109,7 @@ class Selections:
         if lost:
             log.warning("calls left out because their samples are no longer kept: %s; csv lists them", lost)
 
-    def write_sequence(self, out: TextIO, name: str) -> None:
+    def write_sequence(self, out: TextIO, layout: Layout) -> None:
         """One table for all the files, opened end to end."""
         lengths_s = self._recordings.lengths_s
         starts_s = dict(zip(lengths_s, accumulate(lengths_s.values(), initial=0.0), strict=False))
@@ -116,17 +118,22 @@ class Selections:
                 "times run through %s files end to end, from %s to %s; --folder writes a table for each",
                 *(len(paths), paths[0], paths[-1]),
             )
-        WRITERS[name][0](out, (replace(each, file_start_s=starts_s[each.path]) for each in self._placed()))
+        out.write(layout.header)
+        for number, each in enumerate(self._placed(), 1):
+            out.write(layout.lines(number, replace(each, file_start_s=starts_s[each.path])))
 
-    def write_each(self, folder: Path, name: str) -> int:
+    def write_each(self, folder: Path, layout: Layout) -> int:
         """One table for each file that holds a call, and how many that makes."""
-        (write, suffix), by_file = WRITERS[name], defaultdict(list)
-        for each in self._placed():
-            by_file[each.path].append(each)
-        stems: Counter[str] = Counter()
-        for path, selections in by_file.items():
-            stems[path.stem] += 1
-            stem = path.stem if stems[path.stem] == 1 else f"{path.stem}.{stems[path.stem]}"
-            with (folder / f"{stem}{suffix}").open("w", encoding="utf-8", newline="") as out:
-                write(out, selections)
-        return len(by_file)
+        tables: dict[Path, Path] = {}
+        stems, numbers = Counter[str](), Counter[Path]()
+        for path, selections in groupby(self._placed(), attrgetter("path")):
+            if path not in tables:
+                stems[path.stem] += 1
+                stem = path.stem if stems[path.stem] == 1 else f"{path.stem}.{stems[path.stem]}"
+                tables[path] = folder / f"{stem}{layout.suffix}"
+                tables[path].write_text(layout.header, encoding="utf-8", newline="")
+            with tables[path].open("a", encoding="utf-8", newline="") as out:
+                for each in selections:
+                    numbers[path] += 1
+                    out.write(layout.lines(numbers[path], each))
+        return len(tables)

@@ -7,6 +7,7 @@ from typing import Any, TextIO
 from monitord.offline.reports.calls import judged
 from monitord.offline.reports.effort import gap_records
 from monitord.offline.reports.period import Period
+from monitord.offline.reports.text import printable
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.watch.encounters import encounters
@@ -14,45 +15,43 @@ from monitord.watch.encounters import encounters
 _FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 
 
-def cell(value: Any) -> Any:
-    """Text on one line, that no spreadsheet takes for a formula. Numbers stay numbers."""
+def cell(value: str | list[Any]) -> str:
+    """Text on one line, that no spreadsheet takes for a formula."""
     if isinstance(value, list):
         value = " ".join(map(str, value))
-    if not isinstance(value, str):
-        return value
-    if not value.isprintable():
-        value = "".join(letter if letter.isprintable() else " " for letter in value)
+    value = printable(value)
     return f"'{value}" if value.lstrip(' "').startswith(_FORMULA_SIGNS) else value
 
 
-def write_table(
-    out: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], delimiter: str = ","
-) -> None:
+def write_table(out: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     # Where the list separator is a semicolon, a spreadsheet would cut unquoted text there into a new cell.
-    plain = csv.writer(out, delimiter=delimiter, lineterminator="\n")
-    quoted = csv.writer(out, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    plain = csv.writer(out, lineterminator="\n")
+    quoted = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     plain.writerow(columns)
     for row in rows:
-        cells = [cell(row.get(column)) for column in columns]
-        (quoted if any(isinstance(each, str) and ";" in each for each in cells) else plain).writerow(cells)
+        cells = [cell(each) if isinstance(each, str | list) else each for each in map(row.get, columns)]
+        (quoted if any(";" in each for each in cells if type(each) is str) else plain).writerow(cells)
 
 
 def _calls(kind: str) -> Callable[[Ledger, Period], Iterator[Message]]:
     def rows(ledger: Ledger, period: Period) -> Iterator[Message]:
-        notes = {each["target"]: each["note"] for each in ledger.select("review") if each["note"]}
+        notes = {each["target"]: each["note"] for each in period.reviews(ledger) if each["note"]}
         for call, verdict in judged(ledger, period, kind):
             yield {**call, **vars(verdict), "detected_as": call["species"], "note": notes.get(call["id"])}
 
     return rows
 
 
-def _gaps(ledger: Ledger, period: Period) -> Iterable[Message]:
-    latest = {gap["gap_id"]: gap for gap in gap_records(ledger, period)}
-    for gap in latest.values():
-        if gap["open"]:
-            yield gap
-        elif not period.since or (gap["end"] or "") > period.since:
-            yield {**gap, "duration_s": round(gap["steady_end_s"] - gap["steady_s"], 6)}
+def _gaps(ledger: Ledger, period: Period) -> Iterator[Message]:
+    """Each as it closes, and last those that are still open."""
+    still_open = {}
+    for gap in gap_records(ledger, period):
+        still_open[gap["gap_id"]] = gap
+        if not gap["open"]:
+            del still_open[gap["gap_id"]]
+            if not period.since or (gap["end"] or "") > period.since:
+                yield {**gap, "duration_s": round(gap["steady_end_s"] - gap["steady_s"], 6)}
+    yield from still_open.values()
 
 
 def _operations(ledger: Ledger, period: Period) -> Iterator[Message]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from math import ceil
 from operator import itemgetter
 
@@ -63,12 +64,12 @@ class Timeline:
         """Each item's key is a kind, or `kind:text`. Later ones are drawn on top."""
         lane, least_s = Lane(name), _RESOLUTION * self._length_s
         groups: dict[str, list[Interval]] = defaultdict(list)
-        first_s, last_s = self._extent[0], self._extent[1] - least_s
+        first_s, last_s = self._extent
         for key, spans in items:
-            shown = (span for span in spans if span[1] >= first_s and span[0] <= self._extent[1])
-            # A mark at the very end grows to the left, where it can be seen.
-            widened = ((min(start, last_s), max(end, start + least_s)) for start, end in shown)
-            groups[key] += widened
+            for start, end in spans:
+                if first_s <= start == end <= last_s or (start < last_s and end > first_s):
+                    # A mark at the very end grows to the left, where it can be seen.
+                    groups[key].append((min(start, last_s - least_s), max(end, start + least_s)))
         for key, spans in groups.items():
             kind, _, text = key.partition(":")
             text = text or _WORDS.get(kind, kind.replace("_", " "))
@@ -105,12 +106,16 @@ class Timeline:
             yield f"gap:{cause}", intersect(union(hole[:2] for hole in lasting if hole.cause == cause), deaf)
 
     def _call_lanes(self) -> list[Lane]:
-        observed = [pair for pair in self._logbook.operations.values() if is_call(pair[1])]
+        logbook = self._logbook
+        observed = [
+            (time_s, logbook.reviews.of(each))
+            for time_s, each in logbook.operations.values()
+            if is_call(each)
+        ]
         ticks: dict[str, dict[str, list[Interval]]] = defaultdict(
             lambda: {"rejected": [], "unreviewed": [], "confirmed": []}
         )
-        for time_s, call in (*self._logbook.calls.values(), *observed):
-            verdict = self._logbook.reviews.of(call)
+        for time_s, verdict in chain(logbook.verdicts(), observed):
             ticks[verdict.species][verdict.review].append((time_s, time_s))
         return [self._lane(species.capitalize(), kinds.items()) for species, kinds in sorted(ticks.items())]
 
