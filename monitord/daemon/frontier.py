@@ -11,6 +11,25 @@ from monitord.watch.mitigation import Present
 
 SETTLING_S = 120.0
 """A detector holds no call back for this long, unless it is stuck."""
+RUSH = 1.5
+"""Files that are searched this much faster than their pace are a backlog, and say nothing of the present."""
+
+
+class _Rush:
+    """How many seconds of a backlog a source of files has just gone through."""
+
+    def __init__(self) -> None:
+        self._seconds, self._epoch, self._frame, self._at_s = 0.0, -1, 0, 0.0
+
+    def seconds(self, state: SourceState, most_s: float) -> float:
+        if state.live or not (progress := state.progress):
+            return 0.0
+        now_s, epoch = time.monotonic(), progress.epoch
+        self._seconds = max(self._seconds - RUSH * state.speed * (now_s - self._at_s), 0)
+        frames = progress.searched_frame - self._frame if epoch.number == self._epoch else 0
+        self._seconds = min(self._seconds + epoch.format.seconds(frames), most_s)
+        self._epoch, self._frame, self._at_s = epoch.number, progress.searched_frame, now_s
+        return self._seconds
 
 
 class Frontier:
@@ -18,6 +37,7 @@ class Frontier:
         self._station, self._cover = station, cover
         self._began_s = time.monotonic()
         self._ready = False
+        self._rushes = {name: _Rush() for name in station.sources}
 
     @property
     def overdue(self) -> bool:
@@ -73,13 +93,13 @@ class Frontier:
             was_behind = self._cover.is_lagging(state.name)
             searched_s, settled_s = self._reach(state)
             reached_s = min(searched_s, settled_s + SETTLING_S)
+            most_s = self._cover.rules.max_lag_s * max(state.speed, 1)
+            lag_s = now_s - reached_s if searched_s < inf else 0
+            lag_s = max(lag_s, self._rushes[state.name].seconds(state, 1.5 * most_s))
             # Catching up takes a margin, or a search near the limit would restart the pre-watch each step.
-            limit_s = self._cover.rules.max_lag_s * max(state.speed, 1) * (0.5 if was_behind else 1)
-            behind = (
-                bool(state.speed) and not state.ended and searched_s < inf and now_s - reached_s > limit_s
-            )
+            behind = bool(state.speed) and not state.ended and lag_s > most_s * (0.5 if was_behind else 1)
             if behind != was_behind:
-                at_s = reached_s if behind else now_s
+                at_s = min(reached_s, now_s) if behind else now_s
                 records.append(
                     Lag(
                         id=record_id("lag", state.name, behind, time.time_ns()),

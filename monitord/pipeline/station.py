@@ -83,7 +83,9 @@ class Station:
         """
         known = [(now, state) for state in self.sources.values() if (now := state.now_steady_s()) is not None]
         if not known:
-            return time.time(), time.time_ns()
+            # Recordings may be of any age, so what is logged before the first counts from its start.
+            live = any(state.live for state in self.sources.values())
+            return time.time() if live else 0.0, time.time_ns()
         running = [pair for pair in known if not pair[1].ended]
         pick = min if running and not any(state.speed for _, state in running) else max
         steady_s, state = pick(running or known, key=lambda pair: pair[0])

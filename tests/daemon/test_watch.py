@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from fractions import Fraction
 from itertools import groupby
 
@@ -18,6 +18,7 @@ from monitord.record.outbox import Outbox
 from monitord.stream.blocks import Format
 from monitord.stream.epoch import Anchor, Epoch
 from monitord.stream.times import from_iso
+from monitord.watch.operators import operator_record
 from monitord.watch.profile import FOLDER
 from monitord.watch.settings import MitigationSettings
 from tests.publishers import FramePublisher
@@ -185,17 +186,20 @@ def test_a_calibrated_source_records_levels_and_raises_the_alarm(tmp_path):
     assert alarms == [(True, "SPL is 191.0 dB, against a limit of 180"), (False, "")]
 
 
-async def test_a_search_that_hangs_turns_deaf_by_itself_and_must_hear_a_new_prewatch(tmp_path):
-    outbox, state = Outbox(LedgerWriter(tmp_path, "s")), SourceState("a", ["fin-20hz"], True, 1.0)
-    station, sent = Station("s", tmp_path, outbox, {"a": state}), []
+@asynccontextmanager
+async def staged(folder, live):
+    """The service on one source at 1 Hz, which `reach` moves on. It returns the message that is expected."""
+    outbox, state = Outbox(LedgerWriter(folder, "s")), SourceState("a", ["fin-20hz"], live, 1.0)
+    station, sent = Station("s", folder, outbox, {"a": state}), []
     epoch = Epoch("a", 1, Format(Fraction(1), 1, "int16"), [Anchor(0, 0, 0)])
-    start = {"format": {"channels": 1}, "live": True, "criteria": DETECTORS, "time": None}
+    start = {"format": {"channels": 1}, "live": live, "criteria": DETECTORS, "time": None}
 
     async def reach(heard_s, searched_s, expected):
         state.heard_steady_s, state.heard_monotonic_s = heard_s, time.monotonic()
         state.progress = Progress(epoch, [], heard_s, searched_s, searched_s, None)
         async with asyncio.timeout(60):
             while not (found := [m for m in sent if expected in (m.get("state"), m["type"])]):
+                await station.after_step[0]()
                 await asyncio.sleep(0.01)
         sent.clear()
         return found[0]
@@ -207,10 +211,30 @@ async def test_a_search_that_hangs_turns_deaf_by_itself_and_must_hear_a_new_prew
             stack.push_async_callback(outbox.close)
             await stack.enter_async_context(service)
             await outbox.commit([EpochStart(id="e", source="a", epoch=1, steady_s=0, **start)])
-            clear = await reach(2000, 2000, "clear")
-            assert 0 < from_iso(clear["valid_until"]) - from_iso(clear["recorded"]) <= 5e9
-            deaf = await reach(2016, 2000, "deaf")
-            assert (deaf["reason"], deaf["steady_s"]) == ("a: the search is behind", 2005)
-            await reach(2100, 2100, "lag")
-            assert (await reach(2200, 2200, "prewatch"))["steady_s"] >= 2100
-            assert service.status["state"] == "prewatch"
+            yield station, service, reach
+
+
+async def test_a_search_that_hangs_turns_deaf_by_itself_and_must_hear_a_new_prewatch(tmp_path):
+    async with staged(tmp_path, live=True) as (_, service, reach):
+        clear = await reach(2000, 2000, "clear")
+        assert 0 < from_iso(clear["valid_until"]) - from_iso(clear["recorded"]) <= 5e9
+        deaf = await reach(2016, 2000, "deaf")
+        assert (deaf["reason"], deaf["steady_s"]) == ("a: the search is behind", 2005)
+        await reach(2100, 2100, "lag")
+        assert (await reach(2200, 2200, "prewatch"))["steady_s"] >= 2100
+        assert service.status["state"] == "prewatch"
+
+
+async def test_a_backlog_of_files_is_not_the_present_however_well_the_search_keeps_up(tmp_path):
+    async with staged(tmp_path, live=False) as (station, _, reach):
+        await reach(1, 1, "prewatch")
+        await reach(900, 900, "lag")
+        await reach(2000, 2000, "deaf")
+        assert "clear" not in {status["state"] for status in station.outbox.ledger.select("status")}
+
+
+async def test_what_is_logged_before_the_first_old_recording_holds_for_it(tmp_path):
+    async with staged(tmp_path, live=False) as (station, _, reach):
+        asked = {"operator": "Op", "action": "sign_on"}
+        await station.outbox.commit([operator_record(asked, station.outbox.ledger, station.now())])
+        assert (await reach(1, 1, "prewatch"))["on_watch"] == ["Op"]
