@@ -1,7 +1,7 @@
 """Searches recordings, and reports calls and gaps by file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -83,14 +83,18 @@ class Scan:
         return sum(run.format.seconds(run.frames) for run in self.runs)
 
     def __iter__(self) -> Iterator[Message]:
-        return self._search(self.runs)
+        for job, pieces in self._search(self.runs):
+            rest = yield from self._report(job, pieces)
+            while rest:
+                for again in self._search([rest]):
+                    rest = yield from self._report(*again)
 
-    def _search(self, runs: Sequence[Run]) -> Iterator[Message]:
+    def _search(self, runs: Sequence[Run]) -> Iterator[tuple[Job, Iterable[Piece]]]:
         jobs = [Job(run, self._criteria[run.format], 0, run.frames) for run in runs]
-        for job, pieces in zip(jobs, self.execute(jobs), strict=True):
-            yield from self._report(job, pieces)
+        return zip(jobs, self.execute(jobs), strict=True)
 
-    def _report(self, job: Job, pieces: Iterable[Piece]) -> Iterator[Message]:
+    def _report(self, job: Job, pieces: Iterable[Piece]) -> Generator[Message, None, Run | None]:
+        """Returns the files that follow a damaged one, which are still to be searched."""
         run, earlier = job.run, self._earlier[job.run.stream]
         epoch, criteria = _epoch_of(run, len(earlier)), {item.name: item for item in job.criteria}
         if earlier and run.before:
@@ -120,8 +124,7 @@ class Scan:
             if rest is None:
                 records.append(whole_gap(epoch, "missing file", (end, run.frames), detail=damage[1]))
         yield from (_located(record, run, record.start_frame or 0) for record in records)
-        if rest:
-            yield from self._search([rest])
+        return rest
 
     def _gap_between(self, run: Run, epoch: Epoch, end: int, pause: Break, later: Epoch) -> Iterator[Message]:
         if pause.cause:

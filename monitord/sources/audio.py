@@ -134,7 +134,9 @@ class AudioReader:
             elif self.overstated:
                 yield stack.enter_context(_Forward(stack.enter_context(_Overstated(self.path))))
             else:
-                yield stack.enter_context(_Forward(os.fsencode(self.path)))
+                # Opened here, since libsndfile calls a file that has gone a "System error".
+                file = stack.enter_context(self.path.open("rb", buffering=0))
+                yield stack.enter_context(_Forward(file.fileno(), closefd=False))
 
 
 def open_audio(path: Path, timing: Timing) -> Recording:

@@ -60,7 +60,7 @@ class Part:
                 yield Capture(samples, fmt, self.time_at(start), origin=origin)
                 start += len(samples)
         except (InputError, OSError) as error:
-            cause = str(error)
+            cause = getattr(error, "strerror", None) or str(error)
         if start < stop:
             raise InputError(f"{recording.path}: unreadable from {fmt.seconds(start):.1f} s on: {cause}")
 

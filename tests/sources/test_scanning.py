@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 import soundfile
 
+from monitord.detect.presets import lookup
+from monitord.offline.scan import plan_scan
 from tests.das_files import write_optodas, write_prodml, write_tdms, write_terra15
 from tests.sources.listening import noise, write
 from tests.support import monitord
@@ -93,6 +95,18 @@ def test_a_file_whose_sizes_were_never_written_gives_its_calls(tmp_path):
     content[4:8] = content[40:44] = bytes(4)
     (tmp_path / "a.wav").write_bytes(content)
     assert starts_s(scan(tmp_path)) == pytest.approx([5, 19.5, 33], abs=0.4)
+
+
+def test_each_file_of_a_disk_that_is_unplugged_is_named(tmp_path):
+    content = write(tmp_path / "a.wav", SEA[:RATE]).read_bytes()
+    paths = [tmp_path / f"20240101_0000{second:02}.wav" for second in range(20)]
+    for path in paths:
+        path.write_bytes(content)
+    work = plan_scan(paths, [lookup("fin-20hz")])
+    for path in paths:
+        path.unlink()
+    assert {message["cause"] for message in work} == {"missing file"}
+    assert work.problems == [f"{path}: unreadable from 0.0 s on: No such file or directory" for path in paths]
 
 
 def test_fibre_files_give_the_same_calls_in_any_layout_and_unit(tmp_path):
