@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from glob import glob
@@ -24,6 +24,7 @@ from monitord.sources.catalogue import catalogue
 from monitord.sources.recording import Recording
 
 SPLITS = ("training", "validation", "test")
+_PRESETS = {"whistle": "whistle", "upcall": "right-upcall"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,14 @@ def _matching(folder: Path, patterns: list[str]) -> list[Path]:
     return paths
 
 
+def choose(labels: list[Label], preset: str | None, calls: Sequence[str], ignored: Sequence[str]) -> Choice:
+    """The labels named, or else the preset's usual ones, or else the only kind that there is."""
+    choice = Choice(labels, preset, calls, ignored)
+    if not preset and not choice.calls and len(choice.others) == 1:
+        choice.calls, choice.others = choice.others, set()
+    return choice
+
+
 def split(recipe: Recipe, folder: Path) -> Splits:
     """Each split's recordings with their labels. A copy of a recording in another folder counts once."""
     data = recipe.data
@@ -66,7 +75,7 @@ def split(recipe: Recipe, folder: Path) -> Splits:
     for recording in recordings:
         require_rate(recording.path.name, recipe.sound.band_hz, recipe.sound.least_rate_hz, recording.format)
     labels = [label for table in _matching(folder, data.labels) for label in read_labels(table)]
-    choice = Choice(labels, None, data.calls, data.ignore)
+    choice = choose(labels, _PRESETS.get(recipe.sound.voice), data.calls, data.ignore)
     choice.require_calls()
     own = by_recording(labels, [recording.path for recording in recordings])
     splits: Splits = {name: [] for name in SPLITS}
@@ -85,7 +94,9 @@ def split(recipe: Recipe, folder: Path) -> Splits:
     if not splits["training"]:
         raise UsageError("the recipe leaves no recording for training")
     if recipe.sound.threshold is None and not any(item.truth.calls for item in splits["validation"]):
-        raise UsageError("no validation recording has a labelled call, so sound.threshold must be given")
+        raise UsageError(
+            "no validation recording has a labelled call: name its label in data.calls, or give sound.threshold"
+        )
     if not recipe.sings and not any(item.truth.calls for item in splits["training"]):
         raise UsageError("there is no call to learn from: no voice, no contours and no training label")
     return splits

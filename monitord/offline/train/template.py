@@ -9,8 +9,9 @@ import soundfile
 from scipy import signal
 
 from monitord.errors import InputError, UsageError
-from monitord.offline.evaluate.truth import Choice, tables_beside
+from monitord.offline.evaluate.truth import tables_beside
 from monitord.offline.labels import Label, by_recording, read_labels
+from monitord.offline.train.corpus import choose
 from monitord.sources.catalogue import read_whole
 
 MARGIN_S = 5.0
@@ -45,9 +46,7 @@ def labelled_calls(
             label for found in ([table] if table else tables_beside([path])) for label in read_labels(found)
         ]
         own = by_recording(labels, [path])[path]
-        choice = Choice(own, None, names, [])
-        if not names and len(choice.others) == 1:
-            choice.calls |= choice.others
+        choice = choose(own, None, names, [])
         calls = choice.truth(own).calls
         if not calls:
             kinds = ", ".join(map(repr, sorted(choice.others)[:20])) or "none"
