@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitord.cli.output import print_json
+from monitord.cli.ranges import bounded
 from monitord.errors import UsageError, require
 
 if TYPE_CHECKING:
@@ -15,23 +16,23 @@ log = logging.getLogger(__name__)
 
 OPTIONS = ("weights", "recipe", "windows", "epochs", "freeze", "learning_rate")
 WINDOWS = 8000
-_RANGES = {"windows": (8, 10**6), "epochs": (1, 10**4), "learning_rate": (1e-9, 1), "seed": (0, 2**32 - 1)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for vgg16, whose --data may also be the authors' CNN dataset")
     group.add_argument("--weights", metavar="NAME", help="imagenet (default), openwhistle, or a file")
     group.add_argument("--recipe", metavar="FILE", help="the recordings and their split (default: whistle)")
-    group.add_argument("--windows", type=int, help=f"to draw from the recordings (default: {WINDOWS})")
-    group.add_argument("--epochs", type=int, help="at most (default: 50)")
+    group.add_argument(
+        "--windows", type=bounded(int, 8, 10**6), help=f"to draw from the recordings (default: {WINDOWS})"
+    )
+    group.add_argument("--epochs", type=bounded(int, 1, 10**4), help="at most (default: 50)")
     group.add_argument("--freeze", type=int, choices=range(6), help="blocks left as they are (default: 0)")
-    group.add_argument("--learning-rate", type=float, metavar="RATE", help="default: 1e-5")
+    group.add_argument("--learning-rate", type=bounded(float, 1e-9, 1), metavar="RATE", help="default: 1e-5")
 
 
 def run(args: argparse.Namespace) -> None:
-    for option, (least, most) in _RANGES.items():
-        if (value := getattr(args, option)) is not None and not least <= value <= most:
-            raise UsageError(f"--{option.replace('_', '-')} is from {least:,} to {most:,}")
+    if not 0 <= (args.seed or 0) <= 2**32:
+        raise UsageError(f"--seed is from 0 to {2**32:,}")
     chosen = {key: getattr(args, key) for key in ("epochs", "learning_rate", "freeze", "seed")}
     chosen = {key: value for key, value in chosen.items() if value is not None}
     if not (args.data or args.recipe) and (chosen or args.windows or not args.weights):
@@ -58,10 +59,10 @@ def _data(args: argparse.Namespace) -> "Data | None":
 
     if not (args.data or args.recipe):
         return None
-    if not args.recipe and (HUB_NAME.fullmatch(args.data.as_posix()) or tables_in(args.data, None)):
-        if (inputs := open_inputs(args.data)).kind == "parquet":
-            if args.windows:
-                raise UsageError("--windows is for recordings; a dataset is trained on whole")
-            return Dataset(args.data.name, inputs.clips)
+    tabled = not args.recipe and (HUB_NAME.fullmatch(args.data.as_posix()) or tables_in(args.data, None))
+    if tabled and (inputs := open_inputs(args.data)).kind == "parquet":
+        if args.windows:
+            raise UsageError("--windows is for recordings; a dataset is trained on whole")
+        return Dataset(args.data.name, inputs.clips)
     folder = args.data or Path(args.recipe).parent
     return Recordings(recipes.load(args.recipe or "whistle"), folder, args.windows or WINDOWS)

@@ -24,6 +24,9 @@ _VERSION = 1
 class Encoder(ABC):
     """A frozen network. Clips go through it one at a time, so none depends on another."""
 
+    sessions: frozenset[str] = frozenset()
+    """Those that `openwhistle pretrain` taught it from. A score on them is no held-out score."""
+
     def __init__(
         self, files: Iterable[Path], rate_hz: int, least_frames: int = 1, longest_s: float = LONGEST_S
     ) -> None:

@@ -1,5 +1,6 @@
 """Any audio model that Transformers has the code for, such as Wav2Vec2, HuBERT, Whisper and CLAP."""
 
+import json
 import math
 from pathlib import Path
 
@@ -11,11 +12,7 @@ from monitord.errors import InputError
 from monitord.offline.openwhistle.encoders.base import LONGEST_S, RATE_HZ, Encoder, receptive_frames
 from monitord.offline.openwhistle.encoders.weights import explained
 
-
-def quiet_transformers() -> None:
-    """It would list each head that an encoder has no use for, and draw a bar for each file."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+RUN_FILE = "pretraining.json"
 
 
 class Pretrained(Encoder):
@@ -24,7 +21,9 @@ class Pretrained(Encoder):
     def __init__(self, folder: Path, rate_hz: int | None) -> None:
         if not (folder / "config.json").is_file():
             raise InputError(f"{folder} has no config.json, so it is not a Transformers model")
-        quiet_transformers()
+        # It would list each head that an encoder has no use for, and draw a bar for each file.
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         with explained(f"{folder} is not an audio encoder that Transformers can load"):
             options = {"local_files_only": True, "trust_remote_code": False}
             self._extractor = transformers.AutoFeatureExtractor.from_pretrained(folder, **options)
@@ -34,6 +33,8 @@ class Pretrained(Encoder):
             # Transformers fills what is missing at random. Only pretraining uses the mask's embedding.
             if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):
                 raise ValueError(f"{len(missing)} weights are missing, such as {missing[0]}")
+            if (folder / RUN_FILE).is_file():
+                self.sessions = frozenset(json.loads((folder / RUN_FILE).read_bytes())["sessions"]["train"])
             config = model.config
             self._device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
             self._model = (
@@ -44,7 +45,7 @@ class Pretrained(Encoder):
             # Whisper pads every clip to one length, and CLAP repeats it.
             self._padded_frames = getattr(self._extractor, "n_samples", 0)
             most_frames = self._padded_frames or getattr(self._extractor, "nb_max_samples", 0)
-            least_frames = rate_hz // 20
+            least_frames = 1 if most_frames else rate_hz // 20
             if hasattr(config, "conv_kernel"):
                 least_frames = receptive_frames(config.conv_kernel, config.conv_stride)
             stored = sorted(folder.glob("*.safetensors")) or sorted(folder.glob("*.bin"))

@@ -26,6 +26,9 @@ def explained(fault: str) -> Iterator[None]:
         yield
     except MonitordError:
         raise
+    except pickle.UnpicklingError as error:
+        # PyTorch's own message advises running the file's code.
+        raise InputError(f"{fault}: it is damaged or holds Python objects, which are never loaded") from error
     except Exception as error:
         reason = " ".join(str(error).split())[:300] or type(error).__name__
         raise InputError(f"{fault}: {reason}") from error
@@ -38,11 +41,7 @@ def read(path: Path) -> dict[str, Any]:
     with explained(f"{path} is not a file of weights"):
         if path.suffix == ".safetensors":
             return require("safetensors.torch", "encoders").load_file(path)
-        try:
-            content = require("torch", "train").load(path, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            # PyTorch's own message advises running the file's code.
-            raise ValueError("it is damaged or holds Python objects, which are never loaded") from error
+        content = require("torch", "train").load(path, map_location="cpu", weights_only=True)
         if not isinstance(content, dict):
             raise ValueError("it holds no dictionary")
         return content

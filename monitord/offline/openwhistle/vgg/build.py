@@ -111,8 +111,8 @@ def build(weights: str, data: Data | None, schedule: Schedule, out: Path) -> Ite
                 yield epoch
             best = min(epochs, key=lambda epoch: epoch["validation_loss"])["epoch"]
             trained = (
-                f"{len(training.labels)} windows, epoch {best} of {len(epochs)}, {schedule.freeze} of 5 blocks "
-                f"frozen, rate {schedule.learning_rate:g}, seed {schedule.seed}"
+                f"{len(training.labels)} windows, epoch {best} of {len(epochs)}, {schedule.freeze} of 5 "
+                f"blocks frozen, rate {schedule.learning_rate:g}, seed {schedule.seed}"
             )
     content = networks.to_onnx(network, data.listening if data else networks.LISTENING)
     write_whole(out, content)
