@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import urllib.error
 import urllib.request
 from datetime import UTC, datetime, timedelta
@@ -111,20 +112,35 @@ class Watch:
     @contextlib.contextmanager
     def subscribed(self):
         """A plain ZeroMQ subscriber. Calling what it yields gives all the messages so far."""
-        received = []
+        received, turn, done = [], threading.Lock(), threading.Event()
 
         def messages(*types):
+            with turn:
+                take()
+            assert all(topic == f"monitord/test/{message['type']}" for topic, message in received)
+            return [message for _, message in received if not types or message["type"] in types]
+
+        def take():
             while socket.poll(0):
                 topic, body = socket.recv_multipart()
-                received.append(json.loads(body))
-                assert topic.decode() == f"monitord/test/{received[-1]['type']}"
-            return [message for message in received if not types or message["type"] in types]
+                received.append((topic.decode(), json.loads(body)))
+
+        def keep_subscribed():
+            """A socket that nobody polls does not subscribe again when the daemon restarts."""
+            while not done.wait(0.02):
+                with turn:
+                    take()
 
         with zmq.Context() as context, context.socket(zmq.SUB) as socket:
             socket.linger, socket.rcvhwm, socket.reconnect_ivl = 0, 0, 20
             socket.subscribe(b"monitord/")
             socket.connect(self.address)
-            yield messages
+            (polling := threading.Thread(target=keep_subscribed)).start()
+            try:
+                yield messages
+            finally:
+                done.set()
+                polling.join()
 
 
 def heard(calls):
