@@ -47,8 +47,6 @@ class WatchService:
         calibrations: Mapping[str, CalibrationSettings],
     ) -> None:
         self.profile = mitigation.load() if mitigation else None
-        if self.profile:
-            self.profile.check({name: state.detectors for name, state in station.sources.items()})
         self._station, self._outbox = station, station.outbox
         self._chart = Chart(station, navigation, site, placements, self.profile)
         self._towed = {name for name, placement in placements.items() if placement.towed}

@@ -106,7 +106,7 @@ def by_recording(labels: Iterable[Label], recordings: Sequence[Path]) -> dict[Pa
 def _text(path: Path) -> str:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise ValueError(f"larger than the limit of {MAX_TABLE_BYTES // 10**6} MB for a label table")
-    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if match is None:
         raise ValueError("not a text file; save the labels as CSV in UTF-8")
     return str(match)

@@ -236,7 +236,10 @@ class Cover:
         return None
 
     def _why_source_is_deaf(self, source: str, run: Run, faults: list[Fault]) -> str | None:
-        needed = [name for name in run.criteria if not self.rules.detectors or name in self.rules.detectors]
+        # A detector that the rate cannot carry has no criterion, only a gap.
+        stopped = [name for fault in faults if fault.key[0] == "gap" for name in fault.detectors or ()]
+        configured = dict.fromkeys([*run.criteria, *stopped])
+        needed = [name for name in configured if not self.rules.detectors or name in self.rules.detectors]
         causes = {name: cause for name in needed if (cause := self._why_unheard(name, run, faults))}
         if source in self._towed and not self.rules.detectors and len(causes) < len(needed):
             causes = {

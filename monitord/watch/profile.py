@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from monitord.errors import UsageError
 from monitord.settings import Settings, explain, read_toml
@@ -14,13 +14,15 @@ from monitord.watch.settings import PROFILES
 FOLDER = Path(__file__).with_name("profiles")
 
 Minutes = Annotated[float, Field(ge=0, le=1440)]
+# A name pasted from a permit may hold no-break spaces, and would then match nothing.
+Species = Annotated[str, AfterValidator(lambda name: " ".join(name.split()))]
 
 
 class Animals(Settings):
     """The rules for one group of species."""
 
     name: str
-    species: Annotated[list[str], Field(min_length=1)]
+    species: Annotated[list[Species], Field(min_length=1)]
     """Names, in which * stands for any text. Case does not matter."""
     wait_min: Minutes
     restart_wait_min: Minutes | None = None
@@ -79,7 +81,7 @@ class HearingRules(Settings):
 class Profile(Settings):
     name: str
     prewatch_min: Annotated[float, Field(gt=0, le=1440)]
-    permit_species: list[str] = Field(default_factory=list)
+    permit_species: list[Species] = Field(default_factory=list)
     """Those that no detector listens for are shown as not covered."""
     soft_start: SoftStart
     outage: Outage | None = None

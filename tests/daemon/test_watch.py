@@ -74,6 +74,24 @@ def test_clipped_shots_every_10_s_still_clear(tmp_path):
     assert (state, clear_s) == ("clear", pytest.approx(1800 + lost_s, abs=0.1))
 
 
+def test_a_stream_too_slow_for_its_detector_is_deaf(tmp_path):
+    with FramePublisher(RATE) as sender:
+        source = {
+            "name": "towed",
+            "kind": "zmq",
+            "address": sender.address,
+            "detectors": ["fin-20hz", "whistle"],
+        }
+        watch = Watch(tmp_path, source, **quick(tmp_path, 10))
+        with watch.running():
+            sender.wait_for_subscriber()
+            for piece in np.split(sea(80, rate=RATE), 80):
+                sender.send(piece)
+            wait_for(lambda: watch.records("certificate"))
+    assert "rate too low" in {gap["cause"] for gap in watch.gaps()}
+    assert "clear" not in {status["state"] for status in watch.records("status")}
+
+
 def test_a_paced_watch_that_is_stopped_and_resumed_has_the_states_of_one_read_flat_out(tmp_path):
     samples = sea(500, calls=[100, 115], rate=RATE)
     samples[250 * RATE : 270 * RATE] = 0

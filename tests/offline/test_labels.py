@@ -57,6 +57,11 @@ def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, content, cause):
         read(tmp_path, content)
 
 
+def test_a_short_track_in_cyrillic_is_not_taken_for_another_encoding(tmp_path):
+    track = "1.500000\t2.250000\tДони Битиво\n\\\t18.000000\t25.000000\n1200.125000\t1201.500000\tx\n"
+    assert read(tmp_path, track, "a.txt")[0] == ("a", 1.5, 2.25, 18, 25, "Дони Битиво")
+
+
 def test_raven_views_count_once_and_times_count_from_each_file(tmp_path):
     table = (
         f"{RAVEN}\tBegin Path\tFile Offset (s)\tSpecies\tNotes\n"

@@ -17,6 +17,7 @@ BUILT_IN = (FOLDER / "us-seismic.toml").read_text()
 
 def test_a_copy_saved_by_notepad_is_found_beside_the_configuration(tmp_path):
     text = BUILT_IN.replace("prewatch_min = 30", "prewatch_min = 45").replace("\n", "\r\n")
+    text = text.replace("pilot whale", "pilot\N{NO-BREAK SPACE}whale")
     (tmp_path / "permit.toml").write_bytes(text.encode("utf-8-sig"))
     profile = MitigationSettings.model_validate(
         {"profile": "permit.toml"}, context={"folder": tmp_path}
