@@ -93,7 +93,7 @@ class HydrophoneArray(Detector):
     def push(self, block: Block) -> Findings:
         self._received_frame = block.end_frame
         if self._finder:
-            self._blocks.append(Block(_healthy(block), block.start_frame))
+            self._blocks.append(Block(block.healthy(), block.start_frame))
         return self._join(self._detector.push(block), ended=False)
 
     def flush(self) -> Findings:
@@ -192,11 +192,3 @@ def _best(calls: list[Call]) -> Call:
     return max(
         calls, key=lambda call: (not call.set_aside, round(call.score, 3), call.matches, -call.channel)
     )
-
-
-def _healthy(block: Block) -> np.ndarray:
-    """A copy of the samples, with NaN for each faulty one."""
-    samples = block.samples.astype(np.float32)
-    if block.faulty is not None:
-        samples[block.faulty] = np.nan
-    return samples

@@ -37,7 +37,11 @@ def resolve(spec: DetectorSettings, fmt: Format, array: ArraySettings | None = N
     if fmt.medium == "water" and fmt.channels > 1:
         from monitord.detect.hydrophones import with_array
 
-        return with_array(criterion, fmt, array)
+        criterion = with_array(criterion, fmt, array)
+    if spec.whistle_types:
+        from monitord.detect.whistle_types import with_types
+
+        return with_types(criterion, spec.whistle_types)
     return criterion
 
 
@@ -50,5 +54,9 @@ def build(criterion: Criterion, fmt: Format, start_frame: int = 0, exhaustive: b
     if "hydrophones" in criterion.settings:
         from monitord.detect.hydrophones import HydrophoneArray
 
-        return HydrophoneArray(detector)
+        detector = HydrophoneArray(detector)
+    if "whistle_types" in criterion.settings:
+        from monitord.detect.whistle_types import TypedWhistles
+
+        return TypedWhistles(detector)
     return detector

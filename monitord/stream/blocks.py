@@ -136,3 +136,10 @@ class Block:
     @property
     def end_frame(self) -> int:
         return self.start_frame + len(self.samples)
+
+    def healthy(self) -> np.ndarray:
+        """A float32 copy of the samples, with NaN for each faulty one."""
+        samples = self.samples.astype(np.float32)
+        if self.faulty is not None:
+            samples[self.faulty] = np.nan
+        return samples

@@ -4,14 +4,14 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 from monitord.errors import InputError, UsageError
 from monitord.offline.openwhistle import datasets
-from monitord.offline.openwhistle.clips import Clip, Files
+from monitord.offline.openwhistle.clips import Clip, Files, placed_parts
 from monitord.record.archive import ARCHIVE, CLIPS
 from monitord.record.ledger import LEDGER_FILE, Ledger
 from monitord.sources.catalogue import Timing, catalogue
@@ -31,6 +31,10 @@ class Window:
     whole: Clip
     at_s: float
 
+    @property
+    def clip(self) -> Clip:
+        return replace(self.whole, start_s=self.at_s, end_s=self.at_s + self.last_s - self.first_s)
+
 
 @dataclass
 class Inputs:
@@ -44,6 +48,13 @@ class Inputs:
     """Under each name that a label table may use. An archive also knows the files that its daemon read."""
     epochs: dict[tuple[str, int], list[Window]] = field(default_factory=lambda: defaultdict(list))
     """Of an archive, by source and number."""
+    tables: list[Path] = field(default_factory=list)
+    """Of a dataset."""
+
+    def by_file(self) -> list[Clip]:
+        """All the audio again, cut where files end."""
+        windows = self.epochs if self.kind == "archive" else self.files
+        return [window.clip for group in windows.values() for window in group]
 
 
 def open_inputs(name: str | Path, subset: str | None = None, timing: Timing | None = None) -> Inputs:
@@ -58,7 +69,7 @@ def open_inputs(name: str | Path, subset: str | None = None, timing: Timing | No
         inputs.kind = "archive"
         _add_files_read(inputs, path)
     elif _is_dataset(path, tables := datasets.tables_in(path, subset)):
-        inputs = Inputs(str(name), "parquet", datasets.read_rows(tables))
+        inputs = Inputs(str(name), "parquet", datasets.read_rows(tables), tables=tables)
         for clip in inputs.clips:
             inputs.files[clip.place[0]].append(Window(0, math.inf, clip, 0))
     elif subset:
@@ -87,7 +98,7 @@ def _recordings(path: Path, folders: list[Path], timing: Timing | None = None) -
         days = list(_sessions(run, path if path.is_dir() else path.parent))
         inputs.clips += days
         seconds = run.format.seconds
-        for part, frame in zip(run.parts, accumulate((p.frames for p in run.parts), initial=0), strict=False):
+        for frame, part in placed_parts(run):
             recording, shift_s = part.recording, seconds(part.first - frame)
             for day in days:
                 first_s, last_s = (
@@ -136,7 +147,7 @@ def _add_files_read(inputs: Inputs, data_dir: Path) -> None:
         index = 0
         windows.sort(key=lambda window: window.first_s)
         for record, end_s in zip(records, ends_s, strict=True):
-            # A file's key is its name and a fingerprint. It lay outside the data_dir, so only the name matches.
+            # A file's key is its name and a fingerprint. It lay elsewhere, so only the name can match.
             name = data_dir / "read" / (record["file"].rpartition("@")[0] or record["file"])
             start_s, shift_s = seconds(record["frame"]), seconds(record["file_frame"] - record["frame"])
             while index < len(windows) and windows[index].first_s < end_s:

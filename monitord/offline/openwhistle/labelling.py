@@ -4,7 +4,6 @@ import logging
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
@@ -75,11 +74,6 @@ def _cut(windows: list[Window], start_s: float, end_s: float) -> Clip | None:
     return clip if clip.end_s > clip.start_s else None
 
 
-def _stretches(windows: list[Window]) -> Iterator[Clip]:
-    for window in windows:
-        yield replace(window.whole, start_s=window.at_s, end_s=window.at_s + window.last_s - window.first_s)
-
-
 def _tabled(inputs: Inputs, path: Path, column: str | None) -> tuple[list[Clip], list[Clip]]:
     tables = (
         sorted(p for p in path.iterdir() if p.suffix.lower() in (".csv", ".txt")) if path.is_dir() else [path]
@@ -106,7 +100,7 @@ def _tabled(inputs: Inputs, path: Path, column: str | None) -> tuple[list[Clip],
                     f"{label.table}: {label.file} holds no audio from {start_s:g} to {end_s:g} s"
                 )
             clips.append(replace(clip, label=label.label, session=label.session, split=None))
-        examined += _stretches(windows)
+        examined += [window.clip for window in windows]
         clips[-len(group) :] = _with_sessions(clips[-len(group) :], windows[0].whole.session)
     return clips, examined
 

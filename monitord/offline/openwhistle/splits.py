@@ -24,7 +24,7 @@ def split_sessions(amounts: Mapping[tuple[str, str], float]) -> dict[str, Split]
     sessions, classes = (sorted({key[side] for key in amounts}) for side in (0, 1))
     if len(sessions) < len(SPLITS):
         raise InputError(
-            f"a split by session needs 3 sessions or more, and there are only: {', '.join(sessions) or 'none'}; "
+            f"a split by session needs 3 sessions or more, not {len(sessions)} ({', '.join(sessions)}); "
             "name them in a `session` column of the labels"
         )
     row, column = ({name: index for index, name in enumerate(names)} for names in (sessions, classes))

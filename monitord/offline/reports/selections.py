@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from operator import attrgetter
@@ -19,7 +19,7 @@ from monitord.watch.reviews import Verdict
 
 log = logging.getLogger(__name__)
 
-_RAVEN_COLUMNS = (
+RAVEN_PLACE = (
     "Selection",
     "View",
     "Channel",
@@ -30,13 +30,8 @@ _RAVEN_COLUMNS = (
     "Begin File",
     "Begin Path",
     "File Offset (s)",
-    "Annotation",
-    "Review",
-    "Detector",
-    "Score",
-    "UTC",
-    "Record",
 )
+_RAVEN_COLUMNS = (*RAVEN_PLACE, "Annotation", "Review", "Detector", "Score", "UTC", "Record")
 
 
 @dataclass(frozen=True)
@@ -56,19 +51,28 @@ class Selection:
         return start_s, start_s + self.length_s
 
 
-def _text(text: str) -> str:
+def raven_text(text: str) -> str:
     """Raven and Audacity know no quoting, and other readers would take a quotation mark for it."""
     return cell(text.replace('"', "'"))
 
 
+def raven_place(
+    number: int, channel: int, times_s: Sequence[float], band_hz: Sequence[float], path: Path, offset_s: float
+) -> list[str]:
+    """The cells under RAVEN_PLACE."""
+    return [
+        *(str(number), "Spectrogram 1", str(channel + 1)),
+        *(f"{time_s:.6f}" for time_s in times_s),
+        *(str(float(hz)) for hz in band_hz),
+        *(raven_text(path.name), raven_text(str(path)), f"{offset_s:.6f}"),
+    ]
+
+
 def _raven(number: int, each: Selection) -> str:
-    call = each.call
+    call, band_hz = each.call, (each.call["low_hz"], each.call["high_hz"])
     cells = [
-        *(number, "Spectrogram 1", call["channel"] + 1),
-        *(f"{time_s:.6f}" for time_s in each.times_s),
-        *(float(call["low_hz"]), float(call["high_hz"])),
-        *(_text(each.path.name), _text(str(each.path)), f"{each.offset_s:.6f}"),
-        *(_text(each.verdict.species), each.verdict.review, call["detector"], f"{call['score']:.4f}"),
+        *raven_place(number, call["channel"], each.times_s, band_hz, each.path, each.offset_s),
+        *(raven_text(each.verdict.species), each.verdict.review, call["detector"], f"{call['score']:.4f}"),
         *(call["start"] or "", call["id"]),
     ]
     return "\t".join(map(str, cells)) + "\n"
@@ -76,7 +80,7 @@ def _raven(number: int, each: Selection) -> str:
 
 def _audacity(_: int, each: Selection) -> str:
     start_s, end_s = each.times_s
-    label = f"{start_s:.6f}\t{end_s:.6f}\t{_text(each.verdict.species)}\n"
+    label = f"{start_s:.6f}\t{end_s:.6f}\t{raven_text(each.verdict.species)}\n"
     return f"{label}\\\t{each.call['low_hz']:.6f}\t{each.call['high_hz']:.6f}\n"
 
 
