@@ -32,6 +32,7 @@ CREATE TABLE records (
 CREATE INDEX by_type ON records (type, seq);
 CREATE INDEX by_time ON records (type, time);
 CREATE INDEX by_gap ON records (json_extract(body, '$.gap_id')) WHERE type = 'gap';
+CREATE INDEX by_opening ON records (type, seq) WHERE type = 'gap' AND json_extract(body, '$.open');
 PRAGMA user_version = {LEDGER_VERSION}
 """
 _LAST_CERTIFICATE = (
@@ -195,12 +196,13 @@ class Ledger:
     def open_gaps(self, before_seq: int = 2**63 - 1) -> list[Message]:
         """The gaps that had opened and not closed by that record."""
         rows = self._query(
-            "SELECT body FROM records WHERE seq IN (SELECT min(seq) FROM records INDEXED BY by_gap "
-            "WHERE type = 'gap' AND seq < ? GROUP BY json_extract(body, '$.gap_id') HAVING count(*) = 1) "
-            "ORDER BY seq",
+            "SELECT body FROM records AS opening WHERE type = 'gap' AND json_extract(body, '$.open') "
+            "AND seq < ?1 AND NOT EXISTS (SELECT 1 FROM records INDEXED BY by_gap WHERE type = 'gap' "
+            "AND json_extract(body, '$.gap_id') = json_extract(opening.body, '$.gap_id') "
+            "AND seq != opening.seq AND seq < ?1) ORDER BY seq",
             [before_seq],
         )
-        return [gap for (body,) in rows if (gap := json.loads(body))["open"]]
+        return [json.loads(body) for (body,) in rows]
 
     def latest(self, *types: str, source: str | None = None) -> Message | None:
         return next(self.select(*types, source=source, newest_first=True), None)
