@@ -131,7 +131,8 @@ class Feed:
         return next(filter(None, map(self._intake.admit, events)), [])
 
     async def _take(self, event: Capture | Break) -> None:
-        arrival = await self._in("ingest", self._intake.take, event)
+        with self._busy("ingest"):
+            arrival = await self._in("ingest", self._intake.take, event)
         if isinstance(event, Break):
             self.failed |= event.failed
             if event.cause:
@@ -152,7 +153,8 @@ class Feed:
         self._arrived.set()
 
     async def _commit_intake(self, records: list[Record]) -> None:
-        await self._outbox.commit(records, {self._intake.cursor_name: self._intake.cursor()})
+        with self._busy("ingest"):
+            await self._outbox.commit(records, {self._intake.cursor_name: self._intake.cursor()})
         self.state.outage = self._intake.outage
 
     def _heard(self) -> None:
@@ -182,7 +184,8 @@ class Feed:
 
     async def _search(self) -> None:
         for fmt, criteria in self._expected:
-            await self._in("search", warm_up, fmt, criteria)
+            with self._busy("search"):
+                await self._in("search", warm_up, fmt, criteria)
         self.warm = True
         cursor = (await self._in("search", self._outbox.ledger.cursors)).get(self.state.name, {})
         while await self._until(lambda: bool(self._reels) or self._ingested or self._pausing) and self._reels:

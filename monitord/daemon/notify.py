@@ -1,10 +1,16 @@
 """systemd's notification protocol: one datagram for each change of state."""
 
 import logging
+import math
 import os
 import socket
 
 log = logging.getLogger(__name__)
+
+
+def watchdog_s() -> float:
+    """How long systemd waits for a sign of life."""
+    return int(os.environ.get("WATCHDOG_USEC") or 0) / 1e6 or math.inf
 
 
 def notify(state: str) -> None:

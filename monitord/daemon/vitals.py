@@ -8,7 +8,7 @@ from aiohttp import web
 
 from monitord.daemon.feed import Feed
 from monitord.daemon.housekeeping import Housekeeping
-from monitord.daemon.notify import notify
+from monitord.daemon.notify import notify, watchdog_s
 from monitord.pipeline.station import Station
 from monitord.record.messages import Heartbeat
 from monitord.stream.times import to_iso
@@ -25,11 +25,17 @@ class Vitals:
         self._station, self._feeds, self._housekeeping = station, feeds, housekeeping
 
     async def run(self) -> None:
+        status = ""
         while True:
             self.beat()
+            faults = "; ".join(f"{name}: {fault}" for name, fault in self._faults().items())
+            before, status = status, faults or "on watch"
+            if status != before:
+                notify(f"STATUS={status}")
+            # A restart cures a search that hangs. It cannot cure an unplugged source, and deafens the others.
             if not any(map(self._stuck, self._feeds)):
                 notify("WATCHDOG=1")
-            await asyncio.sleep(HEARTBEAT_S)
+            await asyncio.sleep(min(HEARTBEAT_S, watchdog_s() / 2))
 
     def beat(self) -> None:
         outbox = self._station.outbox
@@ -66,8 +72,11 @@ class Vitals:
             return f"every channel is {' or '.join(health.faulty)}"
         return None
 
+    def _faults(self) -> dict[str, str]:
+        return {feed.state.name: fault for feed in self._feeds if (fault := self._fault(feed))}
+
     async def healthz(self, _: web.Request) -> web.Response:
-        faults = {feed.state.name: fault for feed in self._feeds if (fault := self._fault(feed))}
+        faults = self._faults()
         alarms = self._station.outbox.alarms
         healthy = not faults and "ledger" not in alarms
         body = {"healthy": healthy, "deaf": faults, "alarms": alarms}
