@@ -1,5 +1,8 @@
 """The errors that a user can act on. Commands print them without a traceback."""
 
+import re
+import shlex
+import sys
 from importlib import import_module
 from types import ModuleType
 
@@ -25,6 +28,19 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise MonitordError(
-            f'{error.name} is not installed; in the monitord source folder, run: pip install ".[{extra}]"'
-        ) from error
+        command = shlex.join([sys.executable, "-m", "pip", "install", *_requirements(extra)])
+        raise MonitordError(f"{error.name} is not installed; add the [{extra}] extra: {command}") from error
+
+
+def _requirements(extra: str) -> list[str]:
+    """Named one by one, since monitord is on no package index and its source folder may be far away."""
+    from importlib.metadata import requires
+
+    found = []
+    for requirement, _, marker in (line.partition(";") for line in requires("monitord") or ()):
+        if re.search(rf"extra == .{extra}.$", marker):
+            if others := re.fullmatch(r"monitord\[(.+)\]", requirement):
+                found += [each for other in others[1].split(",") for each in _requirements(other)]
+            else:
+                found.append(requirement)
+    return found

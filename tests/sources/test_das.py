@@ -1,7 +1,6 @@
 """DAS files, with dascore as the oracle."""
 
 import pickle
-import subprocess
 import sys
 import tracemalloc
 
@@ -207,14 +206,10 @@ def test_files_that_are_cut_off_or_claim_terabytes_are_refused(tmp_path):
     assert "truncated file" in cut
 
 
-def test_without_the_extra_the_message_names_the_command(tmp_path):
-    code = f"""
-import sys
-sys.modules["h5py"] = None
-from monitord.sources.catalogue import catalogue
-print(catalogue([{str(write_optodas(tmp_path / "a.h5", SAMPLES))!r}]).unreadable)
-"""
-    assert 'pip install ".[das]"' in subprocess.check_output([sys.executable, "-c", code], text=True)
+def test_without_the_extra_the_message_names_the_command(tmp_path, monkeypatch):
+    path = write_optodas(tmp_path / "a.h5", SAMPLES)
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    assert f"add the [das] extra: {sys.executable} -m pip install 'dascore" in catalogue([path]).unreadable[0]
 
 
 @settings(max_examples=150)

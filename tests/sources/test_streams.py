@@ -1,5 +1,6 @@
 """The two sources that subscribe over ZeroMQ."""
 
+import asyncio
 import json
 import time
 from contextlib import contextmanager, suppress
@@ -10,10 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from monitord.daemon.config import load
+from monitord.daemon.run import keep_watch
 from monitord.errors import InputError
 from monitord.sources import subscriber
+from monitord.sources.timing import LAST_NS
+from tests.publish.rig import until
 from tests.publishers import START_NS, FramePublisher, OptoDasPublisher, optodas_header
 from tests.sources.listening import Listener, causes, joined, noise, source
+from tests.watches import Watch, sea
 
 PUBLISHERS = {"zmq": FramePublisher, "optodas": OptoDasPublisher}
 BLOCK = noise(20, 3)
@@ -174,3 +180,30 @@ def test_any_header_gives_a_packet_or_a_refusal(kind, data):
             else reader.decode([text]) or reader.decode([stamped])
         )
         assert packet.capture.samples.tobytes() == BLOCK.tobytes()
+
+
+async def test_no_frame_stops_the_daemon(tmp_path, patient):
+    odd = [
+        {"channels": 3, "rate_hz": 1},
+        {"channels": 3, "rate_hz": 1_999_993},
+        {"channels": 10, "spacing_m": 999_999},
+        {"channels": 10, "spacing_m": 500_000},
+        {"channels": 10, "spacing_m": 1e-9},
+        {"channels": 3, "rate_hz": 1e-9},
+        {"channels": 3, "time_ns": LAST_NS - 1},
+        {"channels": 3, "frame": 2**63 - 1},
+        {"channels": 3, "dtype": "float64"},
+    ]
+    with FramePublisher(200) as publisher:
+        watch = Watch(
+            tmp_path, {"name": "a", "kind": "zmq", "address": publisher.address, "detectors": ["fin-20hz"]}
+        )
+        daemon = asyncio.create_task(keep_watch(load(watch.config), stop := asyncio.Event()))
+        await asyncio.to_thread(publisher.wait_for_subscriber)
+        for fields in odd:
+            publisher.send(noise(200, fields["channels"]), **fields)
+        publisher.socket.send(b"junk")
+        publisher.send(sea(20, [5], rate=200))
+        await until(lambda: daemon.done() or watch.records("detection"), 200)
+        stop.set()
+        assert await daemon == 0
