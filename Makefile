@@ -3,10 +3,12 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet
 # Plain torch is a CUDA build of over 5 GB. Where this release is at hand for the CPU, pip takes that.
 TORCH := torch==2.13.0
+PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --generate-hashes \
+	--no-header --no-annotate
 TEST_PACKAGES := chromium libasound2-plugins libportaudio2 mosquitto prometheus pulseaudio \
 	pulseaudio-utils systemd
 
-.PHONY: demo test bench
+.PHONY: demo test bench bundle pins
 
 demo: .venv/base
 	$(BIN)/monitord demo
@@ -21,6 +23,15 @@ test: .venv/test
 
 bench: .venv/bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+
+bundle: | $(BIN)/pip
+	sh deploy/make-bundle.sh $(BIN)/python deploy/requirements$(if $(DAS),-das).txt
+
+# Pins that still fit pyproject.toml stay as they are. To renew them all, delete the two files first.
+pins: | $(BIN)/pip
+	$(PIP) uv
+	$(PIN) -o deploy/requirements.txt
+	$(PIN) -o deploy/requirements-das.txt --extra das --constraint deploy/requirements.txt
 
 $(BIN)/pip:
 	command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import ensurepip' 2>/dev/null || sh deploy/need-packages.sh python3-venv
