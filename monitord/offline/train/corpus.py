@@ -95,7 +95,7 @@ def split(recipe: Recipe, folder: Path) -> Splits:
         raise UsageError("the recipe leaves no recording for training")
     if recipe.sound.threshold is None and not any(item.truth.calls for item in splits["validation"]):
         raise UsageError(
-            "no validation recording has a labelled call: name its label in data.calls, or give sound.threshold"
+            "no validation recording has a labelled call: set data.calls, or give sound.threshold"
         )
     if not recipe.sings and not any(item.truth.calls for item in splits["training"]):
         raise UsageError("there is no call to learn from: no voice, no contours and no training label")
