@@ -5,6 +5,7 @@ from pathlib import Path
 
 from monitord.cli.output import add_json_flag, plain, print_json, progress_bar
 from monitord.cli.period import add_period_arguments, chosen_period
+from monitord.cli.workers import add_worker_options
 from monitord.offline.verify import verify
 from monitord.record.certificates import read_public_key
 
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--no-replay", action="store_true", help="hash the samples, but do not search them again"
     )
     add_period_arguments(parser)
+    add_worker_options(parser)
     add_json_flag(parser)
 
 
@@ -27,7 +29,17 @@ def run(args: argparse.Namespace) -> int:
     key = args.key and read_public_key(args.key)
     with progress_bar() as bar:
         bar.add_task("Auditing", total=None)
-        verdict = verify(args.dir, key, not args.no_replay, since, until, hash_samples=True, head=args.head)
+        verdict = verify(
+            args.dir,
+            key,
+            not args.no_replay,
+            since,
+            until,
+            hash_samples=True,
+            head=args.head,
+            jobs=args.jobs,
+            scheduler=args.scheduler,
+        )
     if args.json:
         print_json(verdict.message())
     else:

@@ -25,16 +25,25 @@ def task_bytes(formats: Iterable[Format]) -> int:
     return 2**28 + max((fmt.channels for fmt in formats), default=0) * 2**16
 
 
-def stretches(run: Run, lead_in_frames: int, share_samples: int) -> list[tuple[int, int, Run]]:
-    """First and last frame, and the files needed. `share_samples` is one worker's part of the whole job."""
-    fmt = run.format
+def frames_after(fmt: Format, lead_in_frames: int) -> int:
+    """How far past a stretch its search may read."""
+    return lead_in_frames + fmt.frames(_READ_ON_S)
+
+
+def stretch_count(fmt: Format, frames: int, lead_in_frames: int, share_samples: int) -> int:
+    """`share_samples` is one worker's part of the whole job."""
     usual = min(fmt.frames(MAX_STRETCH_S), MAX_STRETCH_SAMPLES // fmt.channels)
     length = min(max(usual, _USUAL_LEAD_INS * lead_in_frames), share_samples // fmt.channels + 1)
-    count = max(min(-(-run.frames // length), run.frames // (_LEAST_LEAD_INS * lead_in_frames + 1)), 1)
+    return max(min(-(-frames // length), frames // (_LEAST_LEAD_INS * lead_in_frames + 1)), 1)
+
+
+def stretches(run: Run, lead_in_frames: int, share_samples: int) -> list[tuple[int, int, Run]]:
+    """Each one's first and last frame, and the files that it needs."""
+    count = stretch_count(run.format, run.frames, lead_in_frames, share_samples)
     evenly = (run.frames * number // count - lead_in_frames for number in range(1, count))
-    cuts = {run.next_entry(frame, length) + lead_in_frames for frame in evenly}
+    cuts = {run.next_entry(frame, run.frames // count) + lead_in_frames for frame in evenly}
     edges = [0, *sorted(cut for cut in cuts if cut < run.frames), run.frames]
-    after = lead_in_frames + fmt.frames(_READ_ON_S)
+    after = frames_after(run.format, lead_in_frames)
     return [(start, end, run.near(start - lead_in_frames, end + after)) for start, end in pairwise(edges)]
 
 

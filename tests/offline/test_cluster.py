@@ -17,7 +17,7 @@ from monitord.offline.scan import plan_scan
 from monitord.sources.catalogue import catalogue
 from tests.cluster import cluster  # noqa: F401
 from tests.support import free_port, monitord, wait_for
-from tests.watches import RATE, record, sea
+from tests.watches import RATE, Watch, files, record, sea
 
 FILE_S, TOTAL_S = 50, 600
 
@@ -132,6 +132,16 @@ def test_a_killed_dask_worker_loses_nothing(folder, cluster):  # noqa: F811
         cluster.add_worker()
     assert found.result().code == 0
     assert in_order(found.result().messages()) == serial(folder)
+
+
+def test_an_audit_in_stints_on_a_cluster_is_the_whole_audit(folder, cluster, monkeypatch):  # noqa: F811
+    cluster.add_worker()
+    watch = Watch(folder.absolute().parent, files(folder))
+    assert monitord("run", watch.config).code == 0
+    [split] = monitord("verify", "watch", "--json", "--scheduler", cluster.scheduler_address).messages()
+    monkeypatch.setattr(splitting, "MAX_STRETCH_S", 3600)
+    assert monitord("verify", "watch", "--json", "--jobs", 1).messages() == [split]
+    assert (split["ok"], split["replayed_s"]) == (True, TOTAL_S + 20)
 
 
 def test_a_scheduler_that_is_not_there_is_named(folder, monkeypatch):

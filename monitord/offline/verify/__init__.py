@@ -3,13 +3,23 @@
 from pathlib import Path
 
 from monitord.errors import InputError
+from monitord.offline.cluster import Workers
+from monitord.offline.splitting import task_bytes
 from monitord.offline.verify.chain import ChainWalk
 from monitord.offline.verify.coverage import check_coverage
 from monitord.offline.verify.samples import SampleCheck
+from monitord.offline.verify.stints import Stint
 from monitord.offline.verify.verdict import Verdict
 from monitord.record.ledger import Ledger
 
 __all__ = ["Verdict", "verify"]
+
+
+def _replay(stints: list[Stint], verdict: Verdict, jobs: int | None, scheduler: str | None) -> None:
+    with Workers(jobs, scheduler, task_bytes(stint.shelf.format for stint in stints)) as workers:
+        size = workers.size
+        for part in workers.map(Stint.replay, (part for stint in stints for part in stint.split(size))):
+            verdict.add_replay(part)
 
 
 def verify(
@@ -21,6 +31,8 @@ def verify(
     *,
     hash_samples: bool = False,
     head: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> Verdict:
     """Check the ledger, or the spans that start in a period. A replay hashes the samples too.
 
@@ -35,8 +47,9 @@ def verify(
                 check_coverage(ledger, walk, verdict)
             if verdict.ok and verdict.hashed:
                 check = SampleCheck(ledger, verdict)
-                for account in walk.epochs.values():
-                    check.run(account)
+                stints = [stint for account in walk.epochs.values() for stint in check.run(account)]
+                if replay and stints:
+                    _replay(stints, verdict, jobs, scheduler)
         except InputError as error:
             verdict.fail(str(error))
     return verdict

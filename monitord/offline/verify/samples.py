@@ -3,13 +3,14 @@
 import hashlib
 from bisect import bisect_left, insort
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
 from monitord.errors import InputError
 from monitord.offline.verify.chain import Account
 from monitord.offline.verify.coverage import epoch_start
-from monitord.offline.verify.replay import Replay
+from monitord.offline.verify.stints import Stint
 from monitord.offline.verify.verdict import Verdict
 from monitord.pipeline.history import stored_criteria
 from monitord.pipeline.search import step_frames
@@ -38,12 +39,13 @@ def _header_holds(segment: Segment) -> bool:
 
 class SampleCheck:
     def __init__(self, ledger: Ledger, verdict: Verdict) -> None:
-        self._ledger, self._verdict, self._data_dir = ledger, verdict, ledger.path.parent
+        self._ledger, self._verdict, self._data_dir = ledger, verdict, ledger.path.parent.absolute()
         self._by_epoch: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
         self._removed_files: set[str] = set()
         self._seen_seq = 0
 
-    def run(self, account: Account) -> None:
+    def run(self, account: Account) -> Iterator[Stint]:
+        """Checks the epoch, and gives each stretch of it that can be replayed."""
         if not account.spans:
             return
         start = epoch_start(self._ledger, account)
@@ -55,12 +57,9 @@ class SampleCheck:
             )
         intact = [self._intact(shelf, span, account.spans[-1]["end_frame"]) for span in account.spans]
         self._check_clips(account, fmt)
-        if not self._verdict.replayed:
-            return
-        replay = Replay(self._ledger, self._verdict, account, shelf, criteria)
         for whole, group in groupby(zip(intact, account.spans, strict=True), key=lambda pair: pair[0]):
             if whole:
-                replay.run([span for _, span in group])
+                yield Stint(self._data_dir, account, shelf, criteria, [span for _, span in group])
 
     def _intact(self, shelf: Shelf, span: Message, certified_frame: int) -> bool:
         digest, size, missing = hashlib.sha256(), step_frames(shelf.format), []

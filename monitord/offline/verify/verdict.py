@@ -54,6 +54,16 @@ class Verdict:
         if len(self.failures) < _MAX_FAILURES:
             self.failures.append(f"{name_span(span)}: {what}" if span else what)
 
+    def add_replay(self, part: "Verdict") -> None:
+        self.failures += part.failures[: _MAX_FAILURES - len(self.failures)]
+        self.failure_count += part.failure_count
+        self.replayed_s += part.replayed_s
+        self.calls += part.calls
+        self.borderline += part.borderline
+        self.screened |= part.screened
+        for why, seconds in part.not_replayable_s.items():
+            self.not_replayable_s[why] += seconds
+
     def _answer(self) -> str:
         if not self.ok:
             return "This watch cannot show that it did not: it FAILS the audit."
