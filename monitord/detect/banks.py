@@ -13,7 +13,7 @@ from monitord.detect.base import Criterion, Detector, require_rate
 from monitord.detect.cable import COMPLETE_FOR, CableDetector, JoinRules
 from monitord.detect.confusers import Judge
 from monitord.detect.layout import Layout
-from monitord.detect.matching import LOW_HZ, TEMPLATES, TILE, templates_of
+from monitord.detect.matching import LOW_HZ, TEMPLATES, templates_of
 from monitord.detect.moveout import StackRules
 from monitord.detect.peaks import PeakDetector
 from monitord.detect.pulses import PulseJudge, PulseRules
@@ -24,11 +24,13 @@ from monitord.detect.votes import VoteRules
 from monitord.errors import UsageError
 from monitord.sieve import MAX_LENGTH
 from monitord.stream.blocks import Format
-from monitord.stream.whiten import Whitening
+from monitord.detect.whitening import Whitening
 
 SIGMAS = 6.3
 """A default threshold lies this far into the tail of steady noise's scores."""
-CABLE_SIGMAS = 3.7
+CABLE_SIGMAS = 3.3
+_TILE = 256
+_MOST_STRIDE = 10
 _PULSE_S = 3.0
 _SPREAD_M = 20_000.0
 _UNPLACED_REACH_S = 2.5
@@ -47,6 +49,8 @@ class _Search:
     band_hz: tuple[float, float]
     reach_s: float
     rules: PulseRules | ToneRules | None
+    stride: int = 1
+    """The whitening filter runs at this multiple of `rate_hz`, and decimates."""
 
     @property
     def seconds(self) -> float:
@@ -116,9 +120,13 @@ def _built_in_search(spec: DetectorSettings, fmt: Format, cable: bool) -> _Searc
     if spec.band_hz:
         raise UsageError(f"detector {spec.name!r}: the band of {spec.preset} is fixed; remove band_hz")
     require_rate(spec.name, bank.band_hz, bank.least_rate_hz, fmt)
-    rate_hz = min(fmt.rate_hz, Fraction(bank.rate_hz))
+    rate_hz, stride = min(fmt.rate_hz, Fraction(bank.rate_hz)), 1
+    if cable and bank.seconds <= _PULSE_S:
+        # Half the rate costs half, and the cable's many channels make up for the narrower reference.
+        stride = max(fmt.rate_hz // (bank.rate_hz // 2), 1)
+        rate_hz, stride = (fmt.rate_hz / stride, stride) if stride <= _MOST_STRIDE else (rate_hz / 2, 2)
     templates = bank.templates(float(rate_hz), cable)
-    return _Search(templates, rate_hz, bank.species, bank.band_hz, bank.reach_s, bank.rules)
+    return _Search(templates, rate_hz, bank.species, bank.band_hz, bank.reach_s, bank.rules, stride)
 
 
 def _own_search(spec: DetectorSettings, fmt: Format) -> _Search:
@@ -155,10 +163,11 @@ def _by_peaks(search: _Search, threshold: float | None, fmt: Format, layout: Lay
         "threshold": threshold or search.lone_score(segment, fmt.channels if spread else 1),
         "whitening": asdict(whitening),
         "level_reach": min(round(0.08 * rate_hz), 32),
-        "bin": min(_power_of_two(search.seconds * rate_hz / 32), TILE),
+        "bin": min(_power_of_two(search.seconds * rate_hz / 32), _TILE),
+        "tile": max(_power_of_two(search.seconds * rate_hz), _TILE) if long else _TILE,
         "reach_s": max(search.reach_s, _UNPLACED_REACH_S) if spread and not layout else search.reach_s,
         "spread": spread,
-        "eager": True,
+        "eager": not long,
     }
     if search.rules:
         settings["pulse" if isinstance(search.rules, PulseRules) else "tone"] = asdict(search.rules)
@@ -170,25 +179,26 @@ def _by_moveout(search: _Search, threshold: float | None) -> dict[str, Any]:
     rate_hz = float(search.rate_hz)
     segment = min(16 * math.ceil(rate_hz * 0.32 / 16), 128)
     hop = 2 * max(segment, 16 * round(rate_hz * 0.32 / 16))
-    whitening = Whitening(search.whitened_hz(segment), segment, hop, 8 * hop, 32 * hop, 8 * hop, 6 * hop)
+    lengths = np.array([segment, hop, 8 * hop, 32 * hop, 12 * hop, 6 * hop]) * search.stride
+    whitening = Whitening(search.whitened_hz(segment), *lengths.tolist(), search.stride)
     freedom = search.freedom(segment)
     threshold = threshold or _threshold(CABLE_SIGMAS, freedom)
     tail = (1 - threshold**2) ** (freedom / 2)
-    tries = 0.2 * (search.band_hz[1] - search.band_hz[0]) * len(search.templates) ** 0.7
+    tries = 0.23 * (search.band_hz[1] - search.band_hz[0]) * len(search.templates) ** 0.7
     moveout = {
         "complete_for": COMPLETE_FOR,
         "freedom": round(freedom, 1),
-        "lone_score": search.lone_score(segment, 1),
         "noise_occupancy": round(min(max(tries * tail, 0.002), 0.3), 4),
         "votes": asdict(VoteRules()),
-        "stack": asdict(StackRules()),
+        "stack": asdict(StackRules(search.lone_score(segment, 1))),
         "join": asdict(JoinRules()),
     }
     return {
         "threshold": threshold,
         "whitening": asdict(whitening),
         "level_reach": 0,
-        "bin": min(_power_of_two(0.08 * rate_hz), TILE),
+        "bin": min(_power_of_two(0.08 * rate_hz), _TILE),
+        "tile": _TILE,
         "eager": False,
         "moveout": moveout,
     }

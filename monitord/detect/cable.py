@@ -5,17 +5,19 @@ on the samples around it, and a call only on the fits around it, so no decision 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from monitord.detect.base import Call, Criterion
+from monitord.detect.fronts import CAP, Field, Probe, Track
 from monitord.detect.layout import Layout
-from monitord.detect.matching import TILE, Matcher, analytic
-from monitord.detect.moveout import Fit, Probe, Stack, StackRules, Track
+from monitord.detect.matching import Matcher, analytic
+from monitord.detect.moveout import Fit, Front, StackRules
 from monitord.detect.votes import BINS, Ballot, Nominee, VoteRules
+from monitord.sieve.jit import kernel
 from monitord.stream.blocks import Format
 from monitord.stream.ring import Ring
 
@@ -24,6 +26,8 @@ COMPLETE_FOR = (
     "on the cable, whose matches fill its quota of votes is stacked and judged, unless it is one limb of "
     "another or a better hyperbola takes its matches. A call with fewer matches is not searched for."
 )
+_OWN_M = 2500.0
+"""A source farther along the cable than this from a nominee is left to a nominee of its own."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,8 @@ class JoinRules:
     same_place_m: float = 400.0
     same_time_s: float = 1.2
     echo_s: float = 3.0
-    echo_share: float = 0.3
-    """A direct arrival is at least this strong beside its echo."""
+    echo_share: float = 0.6
+    """A later sound from the same place is an echo if it has less than this share of the power."""
     memory_s: float = 40.0
     """For how long a call's limbs, as they run along the cable, are known as its own."""
 
@@ -44,12 +48,11 @@ class _Event:
     fit: Fit
     position_m: float
     time_s: float
-    template: int
     step: int
 
     @property
     def rank(self) -> tuple[bool, float, int, float]:
-        return not self.fit.set_aside, self.fit.strength, -self.step, self.position_m
+        return not self.fit.set_aside, float(self.fit.sigmas.sum()), -self.step, self.position_m
 
 
 class CableDetector(Matcher):
@@ -66,6 +69,7 @@ class CableDetector(Matcher):
         self._along_m = layout.first_m + np.arange(len(self._sizes)) * layout.cell_m
         self._pooled = not np.array_equal(layout.cells, np.arange(fmt.channels))
         self._probes = [_probe(template, self.rate_hz, settings) for template in self.templates]
+        self._bank = analytic(self.templates)
         votes, bin_m = VoteRules(**settings["votes"]), self.bin / self.rate_hz / self._slowness
         self._ballot = Ballot(votes, self._sizes > 0, layout.cell_m, bin_m, settings["noise_occupancy"])
         self._aperture = max(int(max(votes.apertures_m) / layout.cell_m), 4)
@@ -78,15 +82,16 @@ class CableDetector(Matcher):
             min(self._rules.memory_s, np.ptp(self._along_m) * self._slowness) + self._rules.echo_s
         )
         self.set_lead_in(round(self._memory_s * self.rate_hz) + 2 * (self._before + self._ahead))
-        capacity = self._before + self._ahead + self.length + 2 * TILE
+        capacity = self._before + self._ahead + self.length + 2 * self.tile
         self._history = Ring(capacity, len(self._sizes), "float32", self.first_frame)
         self._step = (self.first_frame - self.length) // self._step_frames
         self._events: list[_Event] = []
 
     def remember(self, whitened: np.ndarray) -> None:
-        self._history.write(
-            _pool(whitened, self._layout.cells, len(self._sizes)) if self._pooled else whitened
-        )
+        if self._pooled:
+            channels, whitened = whitened, np.zeros((len(whitened), len(self._sizes)), np.float32)
+            _pool(channels, self._layout.cells, whitened)
+        self._history.write(whitened)
 
     def decide(self, decided: int, ended: bool) -> int:
         last = decided + (self._delay + 1) * self._step_frames if ended else decided - self._ahead
@@ -108,23 +113,24 @@ class CableDetector(Matcher):
         edges = np.array([first_bin - 1, first_bin + self._ballot.columns + 1]) * self.bin
         picks = self.picks[slice(*np.searchsorted(self.picks["start"], edges))]
         columns = picks["start"] // self.bin - first_bin
-        occupancy = _occupancy(
-            picks["channel"], columns, self._layout.cells, self._sizes, self._ballot.columns
-        )
-        heard, occupancy = occupancy, self._ballot.fresh(occupancy)
-        while nominees := self._ballot.nominees(occupancy):
-            for nominee in nominees:
-                frame = (first_bin + nominee.bin) * self.bin
-                middle = frame + self.length // 2
-                if not self._ballot.is_lopsided(
-                    heard, nominee, self.read(self._history, middle, middle + 1)[0] != 0
-                ):
-                    template = self._favourite(nominee, picks, columns)
-                    if event := self._examine(nominee, frame, template):
-                        self._events.append(event)
-                        self._clear(occupancy, first_bin, event)
-                for shift in (-1, 0, 1):
-                    occupancy[nominee.cells, np.minimum(nominee.bins + shift, occupancy.shape[1] - 1)] = 0
+        heard = np.zeros((len(self._sizes), self._ballot.columns), np.float32)
+        unmarked = np.zeros(self.format.channels, np.int64)
+        _occupy(picks["channel"].copy(), columns, self._layout.cells, self._sizes, unmarked, heard)
+        occupancy = self._ballot.open(heard)
+        times_s = (first_bin + 0.5 + np.arange(self._ballot.columns)) * self.bin / self.rate_hz
+        while nominee := self._ballot.nominee():
+            frame = (first_bin + nominee.bin) * self.bin
+            live = self.read(self._history, frame + self.length // 2, frame + self.length // 2 + 1)[0] != 0
+            if self._ballot.is_lopsided(heard, nominee, live):
+                continue
+            template = self._favourite(nominee, picks, columns)
+            if self._stacks(nominee, frame, template):
+                cells = slice(max(nominee.cell - self._aperture, 0), nominee.cell + self._aperture + 1)
+                for track, widths_s in self._examine(nominee, cells, frame, template):
+                    late_s = times_s - track.times_s(self._along_m[cells, None])
+                    occupancy[cells] *= np.abs(late_s) > widths_s[:, None] + self.bin / self.rate_hz
+                self._ballot.close(nominee.cell, _OWN_M / 2)
+                self._ballot.count(occupancy)
 
     def _favourite(self, nominee: Nominee, picks: np.ndarray, columns: np.ndarray) -> int:
         """The template that scores most along the hyperbola."""
@@ -133,53 +139,71 @@ class CableDetector(Matcher):
         near[near] = np.abs(columns[near] - nominee.bins[places[near]]) <= 3
         return int(np.bincount(picks["template"][near], picks["score"][near] ** 6, 1).argmax())
 
-    def _examine(self, nominee: Nominee, frame: int, template: int) -> _Event | None:
-        cells = slice(max(nominee.cell - self._aperture, 0), nominee.cell + self._aperture + 1)
-        samples = self.read(self._history, frame - self._before, frame + self._after, cells)
-        at_m, time_s = float(self._along_m[nominee.cell]), (self._before + self.bin / 2) / self.rate_hz
-        stack = Stack(samples, self._along_m[cells], self._probes[template], self._stacking)
-        if not (fit := stack.fit(Track(at_m, time_s, at_m, nominee.offset_m, self._slowness))):
-            return None
-        track = replace(fit.track, time_s=fit.track.time_s + (frame - self._before) / self.rate_hz)
-        position_m = np.clip(track.position_m, self._along_m[0], self._along_m[-1])
-        return _Event(
-            replace(fit, track=track), position_m, float(track.times_s(position_m)), template, self._step
+    def _stacks(self, nominee: Nominee, frame: int, template: int) -> bool:
+        """A glance at the hyperbola alone, which spares most chance nominees the search around them."""
+        cells = slice(nominee.cells[0], nominee.cells[-1] + 1)
+        end = frame + (int(nominee.bins.max()) - nominee.bin) * self.bin + 2 * self.length
+        field = Field(
+            self.read(self._history, frame - self.length, end, cells),
+            self._along_m[cells],
+            self._probes[template],
         )
+        guess = self._guess(nominee, self.length)
+        excess = field.along(field.excess, guess, np.arange(-2, 3)[:, None] * field.step_s)
+        return bool((np.minimum(excess, CAP) @ field.shares(guess)).max() >= 0.6 * self._stacking.sigmas)
 
-    def _width_s(self, event: _Event) -> float:
-        """How far from its track a sound still matches: the louder, the farther."""
-        return (0.35 + 0.65 * min(event.fit.purity / 0.7, 1)) * self.length / self.rate_hz
+    def _guess(self, nominee: Nominee, frames_before: int) -> Track:
+        at_m, time_s = float(self._along_m[nominee.cell]), (frames_before + self.bin / 2) / self.rate_hz
+        return Track(at_m, time_s, at_m, nominee.offset_m, self._slowness)
 
-    def _clear(self, occupancy: np.ndarray, first_bin: int, event: _Event) -> None:
-        cells = np.searchsorted(self._along_m, event.fit.along_m)
-        times_s = (first_bin + 0.5 + np.arange(occupancy.shape[1])) * self.bin / self.rate_hz
-        occupancy[cells] *= np.abs(
-            times_s - event.fit.track.times_s(event.fit.along_m)[:, None]
-        ) > self._width_s(event)
+    def _examine(
+        self, nominee: Nominee, cells: slice, frame: int, template: int
+    ) -> Iterator[tuple[Track, np.ndarray]]:
+        """The fronts whose votes are spent, and their widths. Those that start here and now become events."""
+        samples = self.read(self._history, frame - self._before, frame + self._after, cells)
+        field = Field(samples, self._along_m[cells], self._probes[template])
+        guess, origin_s = self._guess(nominee, self._before), (frame - self._before) / self.rate_hz
+        step_s = self._step_frames / self.rate_hz
+        for found, rest in field.fronts(guess, self._stacking.sigmas):
+            track = replace(found, time_s=found.time_s + origin_s)
+            position_m = float(np.clip(track.position_m, self._along_m[0], self._along_m[-1]))
+            time_s = float(track.times_s(position_m))
+            if abs(time_s / step_s - self._step - 0.5) <= 1:
+                if abs(position_m - guess.at_m) > _OWN_M:
+                    continue
+                fit = Front(rest, found, self._bank, self._stacking, self._slowness).fit()
+                self._events.append(_Event(replace(fit, track=track), position_m, time_s, self._step))
+            yield track, rest.widths_s(found)
 
     def _is_known(self, event: _Event) -> bool:
         """Whether it is an echo, a limb or a second fit of a sound that came earlier or fits better."""
-        rules, along_m = self._rules, event.fit.along_m
-        times_s, unexplained = event.fit.track.times_s(along_m), np.ones(len(along_m), bool)
+        rules, fit = self._rules, event.fit
+        times_s, unexplained = fit.track.times_s(fit.along_m), np.ones(len(fit.along_m), bool)
         for other in self._events:
-            later_s, apart_m = event.time_s - other.time_s, abs(event.position_m - other.position_m)
-            if later_s <= rules.same_time_s and (other.rank <= event.rank or later_s < -rules.same_time_s):
+            later_s = event.time_s - other.time_s
+            decided = other.step < event.step - self._delay or later_s > rules.same_time_s
+            if not decided and (other.rank <= event.rank or later_s < -rules.same_time_s):
                 continue
-            if other.fit.set_aside and not event.fit.set_aside:
+            if other.fit.set_aside and not fit.set_aside:
                 continue
-            near_m = (
-                np.inf
-                if other.fit.set_aside
-                else rules.same_place_m + np.hypot(*(e.fit.errors_m[0] for e in (event, other)))
-            )
-            alike = other.fit.strength >= rules.echo_share * event.fit.strength or event.fit.set_aside
-            if alike and later_s <= rules.echo_s and apart_m <= near_m:
+            near_m = rules.same_place_m + np.hypot(fit.errors_m[0], other.fit.errors_m[0])
+            near = abs(event.position_m - other.position_m) <= near_m
+            if later_s <= rules.echo_s and (other.fit.set_aside or (near and self._echoes(event, other))):
                 return True
-            others_s = other.fit.track.times_s(along_m)
-            unexplained &= np.abs(times_s - others_s) > self._width_s(other) + 0.03 * (
-                others_s - other.time_s
-            )
-        return bool(event.fit.sigmas[unexplained].sum() < 0.7 * self._stacking.sigmas)
+            others_s = other.fit.track.times_s(fit.along_m)
+            late_s, weights = times_s - others_s, np.maximum(fit.sigmas, 1e-6)
+            # Far along a limb the other's track is out by a share of the way, but its slope still holds.
+            doubt_s = 0.03 * abs(np.average(others_s, weights=weights) - other.time_s)
+            late_s -= np.clip(np.average(late_s, weights=weights), -doubt_s, doubt_s)
+            unexplained &= np.abs(late_s) > 0.5 * other.fit.width_s
+        return bool(fit.sigmas[unexplained].sum() < max(0.6 * self._stacking.sigmas, 0.25 * fit.sigmas.sum()))
+
+    def _echoes(self, event: _Event, other: _Event) -> bool:
+        """A whale that calls again is as loud and as far off. A longer path is weaker, or seems farther."""
+        later_s, rules = event.time_s - other.time_s, self._rules
+        farther_m = (event.fit.track.offset_m or 0) - (other.fit.track.offset_m or 0)
+        weaker = event.fit.power < rules.echo_share * other.fit.power
+        return later_s <= rules.same_time_s or weaker or farther_m * self._slowness > 0.6 * later_s
 
     def _call(self, event: _Event) -> None:
         fit, positions_m = event.fit, self._layout.positions_m
@@ -187,7 +211,7 @@ class CableDetector(Matcher):
         first, last = np.searchsorted(self.picks["start"], span)
         picks = self.picks[first:last]
         late_s = picks["start"] / self.rate_hz - fit.track.times_s(positions_m[picks["channel"]])
-        picks = self.claim(first + np.flatnonzero(np.abs(late_s) <= self._width_s(event)))
+        picks = self.claim(first + np.flatnonzero(np.abs(late_s) <= fit.width_s))
         if not len(picks):
             return
         details = self._layout.place(fit.track.position_m, fit.errors_m[0])
@@ -196,7 +220,7 @@ class CableDetector(Matcher):
                 "offset_m": round(float(fit.track.offset_m), 1),
                 "offset_error_m": round(fit.errors_m[1], 1),
             }
-        start, (low_hz, high_hz) = event.time_s * self.rate_hz, self.bands_hz[event.template]
+        start, (low_hz, high_hz) = event.time_s * self.rate_hz, self.bands_hz[fit.template]
         call = Call(
             frame=self.native(picks["start"][0]),
             channel=int(np.abs(positions_m - event.position_m).argmin()),
@@ -215,29 +239,29 @@ class CableDetector(Matcher):
 def _probe(template: np.ndarray, rate_hz: float, settings: dict[str, Any]) -> Probe:
     power = np.abs(np.fft.rfft(template, 8 * len(template))) ** 2
     spread_hz = math.sqrt(np.cov(np.fft.rfftfreq(8 * len(template), 1 / rate_hz), aweights=power, ddof=0))
-    return Probe(analytic(template), rate_hz, settings["freedom"], spread_hz, settings["lone_score"])
+    return Probe(analytic(template), rate_hz, settings["freedom"], spread_hz)
 
 
-@njit(cache=True, nogil=True)
-def _pool(whitened: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
-    out = np.zeros((len(whitened), count), np.float32)
+@kernel
+def _pool(whitened: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
     for frame in range(len(whitened)):
         row, total = whitened[frame], out[frame]
         for channel in range(len(cells)):
-            total[cells[channel]] += row[channel]
-    return out
+            total[np.uintp(cells[channel])] += row[channel]
 
 
-@njit(cache=True, nogil=True)
-def _occupancy(
-    channels: np.ndarray, columns: np.ndarray, cells: np.ndarray, sizes: np.ndarray, width: int
-) -> np.ndarray:
+@kernel
+def _occupy(
+    channels: np.ndarray,
+    columns: np.ndarray,
+    cells: np.ndarray,
+    sizes: np.ndarray,
+    unmarked: np.ndarray,
+    out: np.ndarray,
+) -> None:
     """The share of each cell's channels that match within one column. `columns` never falls."""
-    out = np.zeros((len(sizes), width), np.float32)
-    unmarked = np.zeros(len(cells), np.int64)
     for i in range(len(channels)):
         channel = channels[i]
-        for column in range(max(columns[i] - 1, unmarked[channel]), min(columns[i] + 2, width)):
+        for column in range(max(columns[i] - 1, unmarked[channel]), min(columns[i] + 2, out.shape[1])):
             out[cells[channel], column] += 1 / sizes[cells[channel]]
         unmarked[channel] = columns[i] + 2
-    return out

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitord.detect.matching import analytic
-from monitord.stream.whiten import level
+from monitord.detect.whitening import level
 
 LEAST_HEARD = 0.6
 """A window with less of its template's energy outside gaps has too few samples for its score to count."""

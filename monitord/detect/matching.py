@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
-from numba import njit
 
 from monitord.detect.base import Call, Criterion, Detector, Findings
 from monitord.sieve import MATCH, Counts, ExhaustiveSearch, Sieve
+from monitord.sieve.jit import kernel
 from monitord.stream.blocks import Block, Format
 from monitord.stream.resample import Resampler
 from monitord.stream.ring import Ring
-from monitord.stream.whiten import Whitener, Whitening, level
+from monitord.detect.whitening import Whitener, Whitening, level
 
 TEMPLATES = "templates.npy"
 FLAT = 0.8
@@ -23,8 +23,6 @@ FLAT = 0.8
 LOW_HZ = 9.0
 """Below this, swell and flow noise swamp a sensor, and nothing is searched."""
 
-TILE = 256
-"""Lags that share a tally."""
 _SLICE_SAMPLES = 1 << 22
 
 PICK = np.dtype(
@@ -70,16 +68,19 @@ class Matcher(Detector):
         super().__init__(criterion, fmt, start_frame, exhaustive)
         settings = criterion.settings
         self.rate_hz = float(Fraction(settings["rate_hz"]))
-        self._resampler = Resampler(fmt, Fraction(settings["rate_hz"]), start_frame, FLAT)
-        self.first_frame = self.end_frame = self._resampler.end_frame
         whitening = Whitening(**settings["whitening"])
-        self._whitener = Whitener(whitening, self.rate_hz, fmt.channels, self.first_frame)
+        self._stride = stride = whitening.stride
+        self._resampler = Resampler(fmt, Fraction(settings["rate_hz"]) * stride, start_frame, FLAT)
+        self._whitener = Whitener(whitening, self.rate_hz * stride, fmt.channels, self._resampler.end_frame)
+        self.first_frame = self.end_frame = self._whitener.end_frame
+        self.tile: int = settings["tile"]
+        """Lags that are searched together, and share a tally."""
         search = ExhaustiveSearch if exhaustive else Sieve
         self._search = search(templates_of(criterion), settings["threshold"])
         self.templates = self._search.templates
         self.length = self.templates.shape[1]
         self.bands_hz = [band_hz(template, self.rate_hz) for template in self.templates]
-        self.min_frames = int(self.length * self._resampler.ratio)
+        self.min_frames = int(self.length * stride * self._resampler.ratio)
         # Windows overhang both ends of the stream, since a call may be shorter than its template.
         self._overhang = self.length // 4
         self._level_reach: int = settings["level_reach"]
@@ -103,12 +104,14 @@ class Matcher(Detector):
 
     def set_lead_in(self, frames: int) -> None:
         """Say how far before a call or a match its fate may be decided."""
-        frames += self._whitener.lead_in_frames + self._level_reach + self.length + TILE
+        frames = (frames + self._level_reach + self.length + self.tile) * self._stride
+        frames += self._whitener.lead_in_frames
         self.lead_in_frames = self._resampler.native_frame(frames) + self._resampler.lead_in_frames
 
     def native(self, frame: float) -> int:
         """The native frame, moved inside the stream if need be."""
-        return min(max(self._resampler.native_frame(round(frame)), self._native_start), self._native_end)
+        native = self._resampler.native_frame(round(frame) * self._stride)
+        return min(max(native, self._native_start), self._native_end)
 
     def read(self, history: Ring, start: int, end: int, columns: slice = slice(None)) -> np.ndarray:
         """Remembered frames, and zeros beyond the stream's ends."""
@@ -132,14 +135,14 @@ class Matcher(Detector):
         self._count(picks, "in_calls")
 
     def push(self, block: Block) -> Findings:
-        step = max(_SLICE_SAMPLES // self.format.channels, self._resampler.native_frame(TILE))
+        step = max(_SLICE_SAMPLES // self.format.channels, self._resampler.native_frame(self.tile))
         for first in range(0, len(block.samples), step):
             rows = slice(first, first + step)
             faulty = None if block.faulty is None else block.faulty[rows]
             piece = Block(block.samples[rows], block.start_frame + first, faulty)
             self._native_end = piece.end_frame
             self._take(self._whitener.push(self._resampler.push(piece)))
-        if self.criterion.settings["eager"] and self._fed - self.length - self._decided >= TILE // 16:
+        if self.criterion.settings["eager"] and self._fed - self.length - self._decided >= self.tile // 16:
             self._found.append(self._search.drain())
             self._advance()
         return self._report()
@@ -165,8 +168,8 @@ class Matcher(Detector):
         for piece in pieces:
             if self._fed == self._origin:
                 self._feed(np.zeros((self._overhang, self.format.channels), np.float32))
-            for first in range(0, len(piece), TILE):
-                whitened = piece[first : first + TILE]
+            for first in range(0, len(piece), self.tile):
+                whitened = piece[first : first + self.tile]
                 self.end_frame += len(whitened)
                 self.remember(whitened)
                 self._feed(self._levelled(whitened))
@@ -182,7 +185,7 @@ class Matcher(Detector):
         """Stop at the end of each tile's last window, so that the search's counts belong to one tile."""
         while len(frames):
             lag = max(self._fed - self.length + 1, self.first_frame)
-            room = (lag // TILE + 1) * TILE + self.length - 1 - self._fed
+            room = (lag // self.tile + 1) * self.tile + self.length - 1 - self._fed
             piece, frames = frames[:room], frames[room:]
             self._found.append(self._search.push(piece))
             self._fed += len(piece)
@@ -195,11 +198,11 @@ class Matcher(Detector):
         counts = vars(self._search.counts)
         added = {key: count - getattr(self._counted, key) for key, count in counts.items()}
         self._counted = self._search.counts
-        self._tallies[max(self._decided - 1, self.first_frame) // TILE].update(+Counter(added))
+        self._tallies[max(self._decided - 1, self.first_frame) // self.tile].update(+Counter(added))
 
     def _count(self, picks: np.ndarray, key: str) -> None:
         if len(picks):
-            tiles = np.maximum(picks["start"], self.first_frame) // TILE
+            tiles = np.maximum(picks["start"], self.first_frame) // self.tile
             for tile, count in enumerate(np.bincount(tiles - tiles[0], picks["matches"]), int(tiles[0])):
                 if count:
                     self._tallies[tile][key] += int(count)
@@ -213,28 +216,27 @@ class Matcher(Detector):
             matches, waiting = np.split(matches, [np.searchsorted(matches["start"], whole - self._origin)])
             self._found.append(waiting)
             picks = np.zeros(len(matches), PICK)
-            picks = picks[: _thin(matches, self._origin, self.bin, self.format.channels, picks)]
+            picks = picks[: _thin(matches, self._origin, self.bin, np.full(self.format.channels, -1), picks)]
             # As bytes, since NumPy copies records one field at a time.
             self.picks = np.concatenate([self.picks.view(np.uint8), picks.view(np.uint8)]).view(PICK)
         oldest = self.decide(self._decided, ended)
         if len(self.picks) and self.picks["start"][0] < oldest:
             spent, self.picks = np.split(self.picks, [np.searchsorted(self.picks["start"], oldest)])
             self._count(spent[~spent["owned"]], f"set_aside:{self.unowned}")
-        self.settled_frame = max(self.settled_frame, self.native(oldest // TILE * TILE))
+        self.settled_frame = max(self.settled_frame, self.native(oldest // self.tile * self.tile))
 
     def _report(self) -> Findings:
         findings, self._findings = self._findings, Findings()
         findings.tallies = [
-            (self.native(tile * TILE), tally) for tile, tally in self._tallies.items() if tally
+            (self.native(tile * self.tile), tally) for tile, tally in self._tallies.items() if tally
         ]
         self._tallies.clear()
         return findings
 
 
-@njit(cache=True, nogil=True)
-def _thin(matches: np.ndarray, origin: int, bin_frames: int, channels: int, picks: np.ndarray) -> int:
-    """Fill `picks` from matches in order of start, and return how many there are."""
-    latest = np.full(channels, -1)
+@kernel
+def _thin(matches: np.ndarray, origin: int, bin_frames: int, latest: np.ndarray, picks: np.ndarray) -> int:
+    """Fill `picks` from matches in order of start, and return how many there are. `latest` starts at -1."""
     count = 0
     for match in matches:
         start = (match["start"] + origin) // bin_frames * bin_frames

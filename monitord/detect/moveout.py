@@ -1,55 +1,36 @@
-"""Stack one template's response along a cable: is a sound there, where did it start, and is it a call?"""
+"""Judge one front on a cable: is it a call, and how well is its source placed?"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 
-_NOISE = 2.0
-"""A cell's evidence is its squared score times the degrees of freedom: chi-squared with 2, in noise."""
-_PROFILES_M = (400.0, 1200.0, 3000.0)
-_SMOOTH_M = 250.0
-_FARTHEST_M = 16_000.0
-_OUTER_M = (900.0, 2200.0)
-"""Far enough from an apex for a thick limb to have parted from its continuation."""
+from monitord.detect.fronts import CAP, FARTHEST_M, NOISE, Field, Track
+
+_SHARED_M = 500.0
+"""Traffic, surf and strumming shake about this much cable together."""
+_COMPANY = 10
+"""Neighbours to each side that may share a cell's noise."""
+_APART_M = 120.0
+"""Cells this far apart share no gauge length, so what they have in common came with the front."""
 
 
 @dataclass(frozen=True)
 class StackRules:
+    lone_score: float
+    """What one channel must score to be believed by itself."""
     sigmas: float = 11.0
-    """A stack must stand this far above its noise."""
-    cap: float = 16.0
-    """On one cell's evidence, so that a few loud cells cannot pass for many."""
-    before_s: float = 2.2
-    after_s: float = 4.0
-    contrast: float = 6.0
-    """Of the template's response on the track, over that just before and just after."""
-    explained: float = 0.25
-    """The least share of a rise in energy that the template must account for."""
-    rock_speed_m_s: float = 2800.0
-    """A straight front that is faster than this came through the ground or the instrument."""
+    """A stack must stand this far above independent noise."""
+    company_power: float = 0.75
+    """The bar rises as this power of the cells that share their noise. Gaussian noise would need 0.5."""
+    before_s: float = 4.0
+    after_s: float = 4.6
+    contrast: float = 4.0
+    """Of the stack on the track, over that before and that after."""
+    explained: float = 0.42
+    """Of the energy that rose with a front, or travels with it, the least that a template must account for."""
     near_m: float = 3000.0
     least_span_m: float = 200.0
-
-
-@dataclass(frozen=True)
-class Track:
-    """A front that reaches `at_m` at `time_s`: a source's hyperbola or, with no offset, a straight line."""
-
-    at_m: float
-    time_s: float
-    position_m: float
-    offset_m: float | None
-    slowness_s_m: float
-
-    def times_s(self, along_m: np.ndarray) -> np.ndarray:
-        if self.offset_m is None:
-            return self.time_s + (along_m - self.at_m) * self.slowness_s_m
-        range_m = np.hypot(along_m - self.position_m, self.offset_m)
-        return (
-            self.time_s + (range_m - np.hypot(self.at_m - self.position_m, self.offset_m)) * self.slowness_s_m
-        )
 
 
 @dataclass(frozen=True)
@@ -58,262 +39,160 @@ class Fit:
     along_m: np.ndarray
     sigmas: np.ndarray
     """Each cell's part of the stack's significance."""
-    strength: float
-    purity: float
-    """The usual squared score of the cells that hear it best."""
+    width_s: float
+    power: float
+    """The template's, in the cells that hear it best."""
     errors_m: tuple[float, float]
     """One standard deviation of position and of offset."""
+    template: int
     set_aside: str | None
 
 
-@dataclass(frozen=True)
-class Probe:
-    """A template, with what the stack must know of it."""
+class Front:
+    def __init__(
+        self, field: Field, track: Track, bank: np.ndarray, rules: StackRules, slowness_s_m: float
+    ) -> None:
+        """`bank` holds every template, analytic."""
+        self._field, self._track, self._rules, self._slowness = field, track, rules, slowness_s_m
+        self._on, self._energy = (field.along(table, track) for table in (field.excess, field.energy))
+        self._weights, self._level = field.weights(track), field.smoothed(self._on)
+        heard = self._energy > 0
+        self._core = heard & (self._level >= 0.3 * max(self._level[heard].max(), 0) - 1e-9)
+        self._core[np.where(heard, self._level, -np.inf).argmax()] = True
+        spans_m = [np.ptp(field.along_m[cells]) + field.cell_m for cells in (self._core, heard)]
+        self._local = self._core.sum() < 0.4 * heard.sum() and spans_m[0] < 0.6 * spans_m[1]
+        reach_s = max(rules.before_s, 2 * field.window_s)
+        self._shifts_s = np.linspace(1.2 * field.window_s, reach_s, 24)[:, None]
+        self._cells = np.flatnonzero(self._core)[:: max(self._core.sum() // 48, 1)]
+        self._template, self._windows = self._best_windows(bank)
+        self._responses = self._windows @ bank[self._template]
 
-    template: np.ndarray
-    """Analytic, with real and imaginary parts of unit norm."""
-    rate_hz: float
-    freedom: float
-    spread_hz: float
-    """The RMS width of its spectrum, which sets how finely it times a call."""
-    lone_score: float
-    """What one channel must score to be believed by itself."""
+    def fit(self) -> Fit:
+        field, track, core = self._field, self._track, self._core
+        reason = self._doubt()
+        power = float(np.mean((np.maximum(self._on, 0) * self._energy)[core], dtype=np.float64))
+        errors_m = self._errors_m() if track.offset_m else (float(field.along_m[core].std()), 0.0)
+        width_s = float(np.median(field.widths_s(track)[core]))
+        return Fit(
+            track, field.along_m, field.sigmas(track), width_s, power, errors_m, self._template, reason
+        )
 
+    def _doubt(self) -> str | None:
+        field, track, rules, weights = self._field, self._track, self._rules, self._weights
+        others = np.sort(field.sigmas(track))[: -max(round(rules.least_span_m / field.cell_m), 1)]
+        narrow = self._local and others.sum() < 0.6 * rules.sigmas
+        if narrow or self._lasts():
+            return "noisy stretch" if self._local else "earthquake or lasting noise"
+        line = field.best_line(track, weights)
+        if track.offset_m and track.offset_m < 0.8 * FARTHEST_M and self._beats(track, line):
+            return "impulse" if self._is_burst() else None
+        if self._local:
+            return "noisy stretch"
+        positions_m, offsets_m = line.at_m + np.linspace(-1000, 1000, 9), np.array([rules.near_m])
+        near = field.best_curve(replace(line, slowness_s_m=self._slowness), positions_m, offsets_m, weights)
+        # On a cable too short to show a curve, what all cells share may be the instrument's, and counts as one.
+        short = np.ptp(field.along_m[self._energy > 0]) < 2 * rules.near_m and not self._beats(line, near)
+        return None if short and self._beam_score() >= rules.lone_score and not self._is_burst() else "knock"
 
-class Stack:
-    """Times are in seconds from the first of `samples`, which are (frames, cells), whitened."""
-
-    def __init__(self, samples: np.ndarray, along_m: np.ndarray, probe: Probe, rules: StackRules) -> None:
-        self._samples, self._along_m, self._probe, self._rules = samples, along_m, probe, rules
-        length = len(probe.template)
-        hop = int(np.clip(probe.rate_hz / (10 * probe.spread_hz), 1, length / 20))
-        self._step_s, self._window_s = hop / probe.rate_hz, length / probe.rate_hz
-        windows = sliding_window_view(samples, length, axis=0)[::hop].transpose(0, 2, 1)
-        parts = np.array([probe.template.real, probe.template.imag], np.float32) @ windows
-        self._power, self._energy = _responses(samples, parts, hop, length)
-        self._evidence = np.full(self._power.shape, _NOISE, np.float32)
-        np.divide(probe.freedom * self._power, self._energy, self._evidence, where=self._energy > 0)
-        self._cell_m = float(np.diff(along_m).min())
-
-    def fit(self, guess: Track) -> Fit | None:
-        """The best front near the guess, or None where it is no more than noise."""
-        if self._sigmas(guess).sum() < self._rules.sigmas / 2:
-            return None
-        track = self._locate(guess)
-        if (sigmas := self._sigmas(track)).sum() < self._rules.sigmas or self._is_passing(track):
-            return None
-        on, weights = self._on(track), self._weights(track)
-        excess = self._smoothed(on - _NOISE)
-        core = (excess >= 0.3 * excess.max()) & (self._along(self._energy, track)[:, 0] > 0)
-        if not core.any():
-            return None
-        reason, shown = self._doubt(track, weights, core)
-        if reason not in ("knock", None):
-            shown = track
-        purity = float(np.median(on[core])) / self._probe.freedom
-        errors_m = self._errors_m(track, excess)
-        return Fit(shown, self._along_m, sigmas, float(weights @ on), purity, errors_m, reason)
-
-    def _along(self, table: np.ndarray, track: Track, shifts_s: np.ndarray | float = 0.0) -> np.ndarray:
-        steps = (track.times_s(self._along_m)[:, None] + shifts_s) / self._step_s
-        steps = np.clip(steps, 0, table.shape[1] - 1.001)
-        cells, whole = np.arange(len(table))[:, None], steps.astype(int)
-        return table[cells, whole] + (table[cells, whole + 1] - table[cells, whole]) * (steps - whole)
-
-    def _on(self, track: Track) -> np.ndarray:
-        return self._along(self._evidence, track)[:, 0]
-
-    def _smoothed(self, values: np.ndarray) -> np.ndarray:
-        reach = max(round(_SMOOTH_M / self._cell_m), 2)
-        window = np.hanning(2 * reach + 3)[1:-1]
-        total, weight = (np.convolve(part, window)[reach:-reach] for part in (values, np.ones(len(values))))
-        return total / weight
-
-    def _weights(self, track: Track) -> np.ndarray:
-        """With these, half the weighted sum of the evidence is the log-likelihood of a fading signal."""
-        ratio = np.maximum(self._smoothed(self._on(track)) / _NOISE - 1, 0.05)
-        return ratio / (1 + ratio)
-
-    def _sigmas(self, track: Track) -> np.ndarray:
-        excess = np.minimum(self._on(track), self._rules.cap) - _NOISE
-        centre_m = np.clip(track.position_m, self._along_m[0], self._along_m[-1])
-        profiles = 1 / (1 + ((self._along_m - centre_m) / np.array(_PROFILES_M)[:, None]) ** 2)
-        profiles *= self._along(self._energy, track)[:, 0] > 0
-        parts = profiles * excess / (_NOISE * np.linalg.norm(profiles, axis=1, keepdims=True) + 1e-9)
-        return parts[parts.sum(axis=1).argmax()]
-
-    def _best(
-        self, track: Track, delays_s: np.ndarray, weights: np.ndarray, reach_s: float
-    ) -> tuple[int, float]:
-        """The row of delays, and the time near the track's, that stack highest."""
-        reach = max(round(reach_s / self._step_s), 1)
-        first = (track.time_s + delays_s) / self._step_s - reach
-        sums = _stacks(self._evidence, first.astype(np.float32), weights.astype(np.float32), 2 * reach + 1)
-        # A parabola through each row's peak finds the top between the steps.
-        rows, peaks = np.arange(len(sums)), np.clip(sums.argmax(axis=1), 1, 2 * reach - 1)
-        low, mid, high = (sums[rows, peaks + side].astype(np.float64) for side in (-1, 0, 1))
-        shifts = np.clip((high - low) / np.maximum(2 * (2 * mid - low - high), 1e-9), -1, 1)
-        row = int((mid + shifts * (high - low) / 2 - shifts**2 * (2 * mid - low - high) / 2).argmax())
-        return row, track.time_s + (peaks[row] + shifts[row] - reach) * self._step_s
-
-    def _search(
-        self,
-        track: Track,
-        positions_m: np.ndarray,
-        offsets_m: np.ndarray,
-        weights: np.ndarray,
-        reach_s: float,
-    ) -> Track:
-        positions_m, offsets_m = (grid.reshape(-1, 1) for grid in np.meshgrid(positions_m, offsets_m))
-        across = np.square(np.append(self._along_m, track.at_m) - positions_m, dtype=np.float32)
-        ranges_m = np.sqrt(across + np.square(offsets_m, dtype=np.float32))
-        delays_s = (ranges_m[:, :-1] - ranges_m[:, -1:]) * track.slowness_s_m
-        row, time_s = self._best(track, delays_s, weights, reach_s)
-        return replace(track, time_s=time_s, position_m=positions_m[row, 0], offset_m=offsets_m[row, 0])
-
-    def _locate(self, track: Track) -> Track:
-        positions_m, offsets_m = track.at_m + np.linspace(-960, 960, 17), np.geomspace(60, _FARTHEST_M, 19)
-        track = self._search(track, positions_m, offsets_m, self._weights(track), 0.4)
-        grid = np.linspace(-1, 1, 7)
-        for scale in (1.0, 0.4, 0.12):
-            assert track.offset_m is not None
-            positions_m = track.position_m + grid * scale * (120 + 0.05 * track.offset_m)
-            offsets_m = np.minimum(track.offset_m * 1.45 ** (grid * scale), _FARTHEST_M)
-            track = self._search(track, positions_m, offsets_m, self._weights(track), 0.15)
-        return track
-
-    def _is_passing(self, track: Track) -> bool:
-        """Whether each limb that is heard also runs backwards through the apex, as another source's does."""
-        across_m = self._along_m - track.position_m
-        outer = (np.abs(across_m) >= _OUTER_M[0]) & (np.abs(across_m) <= _OUTER_M[1])
-        sides = [side for side in (outer & (across_m < 0), outer & (across_m > 0)) if side.sum() >= 4]
-        if len(sides) < 2:
-            return False
-        apex = Track(track.position_m, float(track.times_s(np.array(track.position_m))), 0, None, 0)
-        on, shifts_s = self._on(track), np.linspace(-0.3, 0.3, 7)
-        limbs = [np.median(on[side]) - _NOISE for side in sides]
-        for limb, far_side, sign in zip(limbs, sides[::-1], (-1, 1), strict=True):
-            line = replace(apex, slowness_s_m=0.9 * sign * track.slowness_s_m)
-            trail = np.median(self._along(self._evidence, line, shifts_s)[far_side], axis=0).max() - _NOISE
-            if limb >= 0.25 * max(limbs) and trail < max(0.25 * limb, 1.0):
-                return False
-        return bool(max(limbs) > 0)
-
-    def _doubt(self, track: Track, weights: np.ndarray, core: np.ndarray) -> tuple[str | None, Track]:
-        """The reason to set the sound aside, if any, and the front that describes it."""
-        rules = self._rules
-        slownesses = np.linspace(-1, 1, 41) ** 3 / rules.rock_speed_m_s
-        row, time_s = self._best(track, np.outer(slownesses, self._along_m - track.at_m), weights, 0.6)
-        line = replace(track, time_s=time_s, offset_m=None, slowness_s_m=slownesses[row])
-        local = core.mean() < 0.4 and np.ptp(self._along_m[core]) < 2 * rules.near_m
-        if self._lasts(track, core):
-            return "noisy stretch" if local else "earthquake or lasting noise", line
-        if core.sum() * self._cell_m < rules.least_span_m and local:
-            return "noisy stretch", line
-        if self._beats(track, line, weights, core):
-            return "impulse" if self._is_burst(track, core) else None, track
-        positions_m = track.at_m + np.linspace(-960, 960, 9)
-        near = self._search(track, positions_m, np.array([rules.near_m]), weights, 0.4)
-        if local or self._beats(line, near, weights, core):
-            return "noisy stretch" if local else "knock", line
-        # The cable is too short to show a curve. What it shares may be the instrument's, and counts as one.
-        believed = self._beam_score(track, core) >= self._probe.lone_score and not self._is_burst(track, core)
-        return None if believed else "knock", line
-
-    def _beats(self, track: Track, other: Track, weights: np.ndarray, core: np.ndarray) -> bool:
+    def _beats(self, track: Track, other: Track) -> bool:
         """Loud noise that is not a call scatters by more than the likelihood allows for."""
-        on = self._on(track)
-        gains = weights * (on - self._on(other)) / 2
-        scatter = gains.std() * np.sqrt(len(gains)) if on[core].mean() > self._rules.cap else 0
-        return bool(gains.sum() > 3 + 3.5 * scatter)
+        on, off = (self._field.along(self._field.excess, item) for item in (track, other))
+        gain = self._weights @ (on - off) / 2
+        return bool(gain > 4 + 0.06 * (self._weights @ on) / 2)
 
-    def _sides_s(self) -> list[np.ndarray]:
-        shifts_s = np.linspace(0.9 * self._window_s, max(self._rules.before_s, 1.5 * self._window_s), 12)
-        return [-shifts_s, shifts_s]
+    def _lasts(self) -> bool:
+        """Whether the same track, earlier or later, stacks nearly as high or scatters nearly as widely."""
+        field, track, rules = self._field, self._track, self._rules
+        shares = field.shares(track)
+        on, sides = shares @ np.minimum(self._on, CAP), []
+        for shifts_s in (-self._shifts_s, self._shifts_s[:12]):
+            energy, excess = (field.along(table, track, shifts_s) for table in (field.energy, field.excess))
+            # A loud call's echoes fit as well as it does, but are weaker.
+            weaker = np.minimum(energy / np.where(self._energy > 0, self._energy, np.inf), 1)
+            sides.append(
+                (np.minimum(excess * weaker, CAP) * shares)[(energy > 0) @ shares > shares.sum() / 2]
+            )
+        usual = max((np.median(side.sum(axis=1)) for side in sides if len(side) >= 4), default=0)
+        scatter = _scatter(np.concatenate(sides), max(round(_SHARED_M / field.cell_m), 1))
+        raised = max(scatter, 1) * max(scatter, self._company(shares) ** rules.company_power)
+        return bool(on < max(rules.contrast * usual, rules.sigmas * raised))
 
-    def _lasts(self, track: Track, core: np.ndarray) -> bool:
-        energy = self._along(self._energy, track)[core]
-        on = np.mean(self._on(track)[core]) - _NOISE
-        for shifts_s in self._sides_s():
-            beside = self._along(self._energy, track, shifts_s)[core]
-            power = self._along(self._power, track, shifts_s)[core] * self._probe.freedom
-            if (heard := beside > 0).any():
-                off, usual = (np.median((part / energy)[heard]) for part in (power, beside))
-                if (off / np.log(2) - _NOISE * min(usual, 1)) * self._rules.contrast > on:
-                    return True
-        return False
-
-    def _is_burst(self, track: Track, core: np.ndarray) -> bool:
-        before = np.median(self._along(self._energy, track, self._sides_s()[0])[core], axis=1)
-        risen = np.where(before > 0, 1 - before / self._along(self._energy, track)[core, 0], 0)
-        return bool(
-            np.median(self._on(track)[core] / self._probe.freedom - self._rules.explained * risen) < 0
+    def _company(self, shares: np.ndarray) -> float:
+        """How many cells share one cell's noise, by their coherence. What the whole stretch shares is left out."""
+        samples, template = self._field.samples, self._field.probe.template.astype(np.complex64)
+        windows = samples[: len(samples) // len(template) * len(template)].reshape(
+            -1, len(template), len(shares)
         )
+        responses = template.real.copy() @ windows + 1j * (template.imag.copy() @ windows)
+        phases, heard = (
+            responses / (np.abs(responses) + np.float32(1e-36)),
+            np.count_nonzero(responses, axis=0),
+        )
+        coherences = []
+        for apart in [*range(1, min(_COMPANY, len(shares) // 2)), min(3 * _COMPANY, len(shares) // 2)]:
+            counts = np.minimum(heard[apart:], heard[:-apart])
+            agreement = np.abs((phases[:, apart:] * phases[:, :-apart].conj()).sum(axis=0)) ** 2 - counts
+            weights = shares[apart:] * shares[:-apart]
+            coherences.append(weights @ agreement / (weights @ (counts * (counts - 1)) + 1e-9))
+        return float(1 + 2 * np.maximum(np.array(coherences[:-1]) - max(coherences[-1], 0) - 0.02, 0).sum())
 
-    def _beam_score(self, track: Track, core: np.ndarray) -> float:
-        """The score of the cells' sum, each turned to the phase of its neighbours' response."""
-        template = self._probe.template
-        starts = np.round(track.times_s(self._along_m[core]) * self._probe.rate_hz).astype(int)
-        rows = np.clip(starts[:, None] + np.arange(len(template)), 0, len(self._samples) - 1)
-        windows = self._samples[rows, np.flatnonzero(core)[:, None]].astype(np.float64)
-        windows /= np.linalg.norm(windows, axis=1, keepdims=True) + 1e-300
-        scores = np.abs(windows @ template)
-        beam = windows.sum(axis=0)
-        return float(max(np.median(scores), np.abs(beam @ template) / (np.linalg.norm(beam) + 1e-300)))
+    def _best_windows(self, bank: np.ndarray) -> tuple[int, np.ndarray]:
+        """The template that fits the front best, and the cells' windows, lined up under it, at unit norm."""
+        field, length = self._field, bank.shape[1]
+        starts = self._track.times_s(field.along_m[self._cells]) * field.probe.rate_hz - length // 2
+        rows = np.floor(starts).astype(int)[:, None] + np.arange(2 * length)
+        inside = (rows >= 0) & (rows < len(field.samples))
+        spans = np.where(inside, field.samples[rows * inside, self._cells[:, None]], 0).astype(np.float64)
+        turns = np.outer(starts % 1, np.fft.rfftfreq(2 * length))
+        spans = np.fft.irfft(np.fft.rfft(spans) * np.exp(2j * np.pi * turns))
+        spans /= np.linalg.norm(spans, axis=1, keepdims=True) + 1e-300
+        windows = np.ascontiguousarray(sliding_window_view(spans, length, axis=1)[:, :: max(length // 14, 1)])
+        powers = np.square(windows @ bank.real.T) + np.square(windows @ bank.imag.T)
+        lag, template = divmod(int(powers.sum(axis=0).argmax()), len(bank))
+        return template, windows[:, lag] / (np.linalg.norm(windows[:, lag], axis=1, keepdims=True) + 1e-300)
 
-    def _errors_m(self, track: Track, excess: np.ndarray) -> tuple[float, float]:
+    def _is_burst(self) -> bool:
+        """Whether the template is only a part of some wider sound, such as a shot or a ship's noise."""
+        field, cells, freedom = self._field, self._cells, self._field.probe.freedom
+        before = np.sort(field.along(field.energy, self._track, -self._shifts_s[:12])[:, cells], axis=0)
+        counts = np.count_nonzero(before, axis=0)
+        usual = before[-np.maximum(counts // 2, 1), np.arange(len(cells))]
+        ratios = np.where(counts, usual / self._energy[cells], 1)
+        risen, fallen = 1 - np.minimum(ratios, 3).mean(), 1 - 2 / max(np.median(ratios), 1)
+        partners = np.searchsorted(cells, cells + max(_APART_M / field.cell_m, 1))
+        paired = partners < len(cells)
+        shared = np.sum(self._windows[paired] * self._windows[partners[paired]]) / max(paired.sum(), 1)
+        wider = max(risen - 3 / np.sqrt(freedom * len(cells)), fallen, shared)
+        share = np.mean(np.abs(self._responses) ** 2) - NOISE / freedom
+        return bool(share < self._rules.explained * wider)
+
+    def _beam_score(self) -> float:
+        """The score of the cells' sum or, where they share no phase, of the usual cell."""
+        beam = abs(self._responses.sum()) / (np.linalg.norm(self._windows.sum(axis=0)) + 1e-300)
+        return float(max(np.median(np.abs(self._responses)), beam))
+
+    def _errors_m(self) -> tuple[float, float]:
         """From each cell's timing error, and from a sound speed and a route that are known to 2 %."""
+        field, track, excess = self._field, self._track, np.maximum(self._level, 1e-3)
         assert track.offset_m is not None
-        excess = np.maximum(excess, 1e-3)
-        variances = (1 + _NOISE / excess) / excess / (2 * np.pi * self._probe.spread_hz) ** 2 + 0.02**2
-        across_m = self._along_m - track.position_m
-        slopes = np.array([across_m, np.full(len(across_m), track.offset_m)]) / np.hypot(
-            across_m, track.offset_m
-        )
+        variances = (1 + NOISE / excess) / excess / (2 * np.pi * field.probe.spread_hz) ** 2 + 0.02**2
+        across_m = field.along_m - track.position_m
+        slopes = np.array([across_m, np.full(len(across_m), track.offset_m)])
+        slopes /= np.hypot(across_m, track.offset_m)
         slopes -= np.average(slopes, axis=1, weights=1 / variances)[:, None]
-        information = (slopes / variances) @ slopes.T * track.slowness_s_m**2 + np.eye(2) / _FARTHEST_M**2
-        spread = np.diag(np.linalg.inv(information)) + (0.02 * track.offset_m) ** 2 + self._cell_m**2 / 4
+        information = (slopes / variances) @ slopes.T * track.slowness_s_m**2 + np.eye(2) / FARTHEST_M**2
+        spread = np.diag(np.linalg.inv(information)) + (0.02 * track.offset_m) ** 2 + field.cell_m**2 / 4
         return float(np.sqrt(spread[0])), float(np.sqrt(spread[1]))
 
 
-@njit(cache=True, nogil=True)
-def _responses(
-    samples: np.ndarray, parts: np.ndarray, hop: int, length: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """As (cells, lags): the template's power, and the window's energy made up for gaps, or 0 in one."""
-    lags, cells, hops = len(parts), samples.shape[1], length // hop
-    squares, heard = np.zeros((lags + hops, cells), np.float32), np.zeros((lags + hops, cells), np.float32)
-    for frame in range((lags + hops - 1) * hop):
-        row, square, count = samples[frame], squares[frame // hop], heard[frame // hop]
-        for cell in range(cells):
-            square[cell] += row[cell] * row[cell]
-            count[cell] += np.float32(row[cell] != 0)
-    power, energy = np.empty((cells, lags), np.float32), np.empty((cells, lags), np.float32)
-    total, size = np.empty(cells, np.float32), np.empty(cells, np.float32)
-    for lag in range(lags):
-        total[:], size[:] = 0, 0
-        for block in range(lag, lag + hops):
-            square, count = squares[block], heard[block]
-            for cell in range(cells):
-                total[cell] += square[cell]
-                size[cell] += count[cell]
-        for cell in range(cells):
-            power[cell, lag] = parts[lag, 0, cell] ** 2 + parts[lag, 1, cell] ** 2
-            energy[cell, lag] = total[cell] * length / size[cell] if 2 * size[cell] > length else 0
-    return power, energy
+def _scatter(parts: np.ndarray, group: int) -> float:
+    """The deviation of the rows' sums, unmoved by another call in a few of them.
 
-
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _stacks(evidence: np.ndarray, firsts: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """For each row of fractional `firsts`, the weighted sums over the cells at `count` steps from there."""
-    sums = np.zeros((len(firsts), count), np.float32)
-    for row in range(len(firsts)):
-        total = sums[row]
-        for cell in range(len(weights)):
-            first = min(max(firsts[row, cell], np.float32(0)), np.float32(evidence.shape[1] - count - 1))
-            values = evidence[cell, int(first) :]
-            late = weights[cell] * (first - np.floor(first))
-            early = weights[cell] - late
-            for i in range(count):
-                total[i] += early * values[i] + late * values[i + 1]
-    return sums
+    Rows are few, so the groups of cells, which are many, also vote: they show what neighbours share.
+    """
+    if len(parts) < 8:
+        return 1.0
+    groups = np.add.reduceat(parts, np.arange(0, parts.shape[1], group), axis=1)
+    ordered = np.sort(np.column_stack([groups, groups.sum(axis=1)]), axis=0)
+    deviations = (ordered[-1 - len(parts) // 6] - ordered[len(parts) // 6]) / 1.8
+    return float(max(np.linalg.norm(deviations[:-1]), 0.75 * deviations[-1]))

@@ -8,7 +8,7 @@ import numpy as np
 from monitord.detect.base import Call, Criterion
 from monitord.detect.confusers import Context, Judge, Verdict
 from monitord.detect.layout import Layout
-from monitord.detect.matching import TILE, Matcher
+from monitord.detect.matching import Matcher
 from monitord.stream.blocks import Format
 from monitord.stream.ring import Ring
 
@@ -43,7 +43,9 @@ class PeakDetector(Matcher):
         self._reach = self.bin * max(int(criterion.settings["reach_s"] * self.rate_hz / self.bin), 1)
         self._spread: int = criterion.settings["spread"]
         self.set_lead_in(max(judge.before, 3 * self._reach))
-        capacity = judge.before + max(judge.afters[-1], self._reach + self.length) + self.length + 4 * TILE
+        capacity = (
+            judge.before + max(judge.afters[-1], self._reach + self.length) + self.length + 4 * self.tile
+        )
         self._history = Ring(capacity, fmt.channels, "float32", self.first_frame)
         self._peaked = self.first_frame - 2 * self.length
         self._waiting: list[_Sound] = []

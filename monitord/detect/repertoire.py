@@ -74,10 +74,11 @@ class Bank:
     example: Callable[[float, np.random.Generator], np.ndarray]
     cable_contours: dict[float, list[float]] | None = None
     """A coarser bank for cables, where matches only nominate and the stack along the cable decides."""
+    cable_seconds: float | None = None
 
     def templates(self, rate_hz: float, cable: bool) -> np.ndarray:
         contours = [
-            _hyperbola(middle_hz, fall_hz_s, self.seconds, rate_hz)
+            _hyperbola(middle_hz, fall_hz_s, (cable and self.cable_seconds) or self.seconds, rate_hz)
             for fall_hz_s, middles_hz in ((cable and self.cable_contours) or self.contours).items()
             for middle_hz in middles_hz
         ]
@@ -97,7 +98,8 @@ BANKS = {
         seconds=0.9,
         flat=0.0,
         contours={2.5: _steps(18, 24, 1), 7: _steps(16, 28, 2), 13: _steps(17, 29, 3), 21: _steps(20, 32, 4)},
-        cable_contours={4.5: [18.5, 20.5, 22.5], 11: [18, 22, 26], 18: [20, 25]},
+        cable_contours={6: [26.5], 7: [19.3], 10: [17.5, 20.7, 22.8]},
+        cable_seconds=0.7,
         reach_s=0.9,
         rules=PulseRules(quick_s=0.9),
         example=_fin,

@@ -1,15 +1,18 @@
 """Nominate the hyperbolas, in time and distance along a cable, that more matches lie on than noise gives."""
 
-import math
 from dataclasses import dataclass
-from functools import cache
+from functools import reduce
 
 import numpy as np
-from numba import njit
 
-BINS = 16
+from monitord.sieve.jit import kernel
+from monitord.sieve.simd import RUN, item, load_run, store
+
+BINS = RUN
 """Apex times voted on at once."""
 _STRIDE_M = 128.0
+_GROUP = 32
+"""Cells. The median of such groups is the usual occupancy, which a call near a few does not raise."""
 _TRAIL_M = np.linspace(300, 2400, 24).reshape(3, -1)
 """Where to look back along a limb. A front that merely crosses these points fills only some rows."""
 
@@ -17,10 +20,12 @@ _TRAIL_M = np.linspace(300, 2400, 24).reshape(3, -1)
 @dataclass(frozen=True)
 class VoteRules:
     offsets_m: tuple[float, ...] = (150, 400, 800, 1500, 3000)
-    apertures_m: tuple[float, ...] = (500, 1000, 2000, 3000, 4000)
+    apertures_m: tuple[float, ...] = (450, 750, 1500, 2500, 4000)
     """To each side of the apex, for each offset."""
-    chance: float = 3e-7
-    """That noise alone fills one hyperbola's quota."""
+    sigmas: tuple[float, ...] = (4.0, 3.7, 4.1, 4.5, 4.7)
+    """Each offset's quota, above the votes expected. A near call has few cells to spare, and is quick to test."""
+    busiest: float = 3.0
+    """Quotas follow the cable's usual occupancy, up to this many times that of steady noise."""
     least_votes: float = 4.0
     balance: float = 0.2
     """The weaker limb's least share of the stronger one's votes, where both have cable."""
@@ -59,37 +64,60 @@ class Ballot:
         self.lead = int(self._trail_bins.max()) + 1
         longest = self._delays[np.arange(len(offsets_m)), self._reaches].max()
         self.columns = self.lead + BINS + int(longest) + 1
+        self._cells, self._ones = len(wired), np.ones(self.columns, np.float32)
         apexes, before = np.arange(0, len(wired), self._stride), np.append(0, np.cumsum(wired))
         ends = [
             np.clip(apexes + side, 0, len(wired))
             for side in (-self._reaches[:, None], self._reaches[:, None] + 1)
         ]
-        voters = before[ends[1]] - before[ends[0]]
-        self._expected = (voters * noise_occupancy).astype(np.float32)
-        quotas = [_quota(count, noise_occupancy, rules.chance) for count in range(voters.max() + 1)]
-        self._quotas = np.maximum(np.array(quotas, np.float32)[voters], rules.least_votes)
+        self._voters = (before[ends[1]] - before[ends[0]]).astype(np.float32)
+        self._votes = np.empty((*self._voters.shape, BINS), np.float32)
+        self._groups = np.arange(0, len(wired), _GROUP)
+        self._group_sizes = np.add.reduceat(wired, self._groups, dtype=int)
+        self._expected = self._needed = self._merits = self._voters
+        self._open = np.ones(self._voters.shape, bool)
 
-    def nominees(self, occupancy: np.ndarray) -> list[Nominee]:
-        """The best hyperbola of each stretch that has one with its quota."""
-        merit, best = _vote(
-            occupancy, self.lead, self._delays, self._reaches, self._stride, self._expected, self._quotas
-        )
-        found = []
-        apart = self._reaches.max() // self._stride
-        while merit[apex := int(merit.argmax())] >= 1:
-            offset, column = divmod(int(best[apex]), BINS)
-            cell, reach = apex * self._stride, self._reaches[offset]
-            cells = np.arange(max(cell - reach, 0), min(cell + reach + 1, len(occupancy)))
-            bins = self.lead + column + self._delays[offset, np.abs(cells - cell)]
-            found.append(Nominee(cell, self._rules.offsets_m[offset], self.lead + column, cells, bins))
-            merit[max(apex - apart, 0) : apex + apart + 1] = 0
-        return found
+    def open(self, occupancy: np.ndarray) -> np.ndarray:
+        """Start a vote. Returns the occupancy less the sound that came along the cable from afar."""
+        totals = np.add.reduceat(occupancy @ self._ones, self._groups)
+        shares = np.sort((totals / np.maximum(self._group_sizes, 1))[self._group_sizes > 0]) / self.columns
+        rules, usual = self._rules, float(shares[(len(shares) - 1) // 2]) if len(shares) >= 8 else 0
+        share = min(max(usual, self._noise), rules.busiest * self._noise, 0.5)
+        self._expected = self._voters * share
+        # The binomial tail, by the normal one and Cornish and Fisher's term for its skew.
+        sigmas = np.array(rules.sigmas, np.float32)[:, None]
+        above = sigmas * np.sqrt(self._expected * (1 - share)) + (sigmas**2 - 1) / 8
+        self._needed = np.maximum(np.minimum(above, 0.8 * (self._voters - self._expected)), rules.least_votes)
+        self._open[:] = True
+        fresh = occupancy.copy()
+        _fresh(occupancy, self.lead - 1, self._trail_cells, self._trail_bins, rules.trail + share, fresh)
+        self.count(fresh)
+        return fresh
 
-    def fresh(self, occupancy: np.ndarray) -> np.ndarray:
-        """The occupancy less the sound that has come along the cable, and so did not start nearby."""
-        return _fresh(
-            occupancy, self.lead - 1, self._trail_cells, self._trail_bins, self._rules.trail + self._noise
-        )
+    def count(self, occupancy: np.ndarray) -> None:
+        voters = np.flatnonzero(occupancy[:, self.lead :] @ self._ones[self.lead :])
+        _vote(occupancy, voters, self.lead + self._delays, self._reaches, self._stride, self._votes)
+        self._merits = (reduce(np.maximum, self._votes.T).T - self._expected) / self._needed
+
+    def nominee(self) -> Nominee | None:
+        """The best hyperbola with its quota. Its like, close by, are not nominated again in this vote."""
+        merits = self._merits * self._open
+        offset, apex = divmod(int(merits.argmax()), merits.shape[1])
+        if merits[offset, apex] < 1:
+            return None
+        cell, reach = apex * self._stride, self._reaches[offset]
+        self._open[offset, self._around(cell, reach // 2)] = False
+        cells = np.arange(max(cell - reach, 0), min(cell + reach + 1, self._cells))
+        column = self.lead + int(self._votes[offset, apex].argmax())
+        bins = column + self._delays[offset, np.abs(cells - cell)]
+        return Nominee(cell, self._rules.offsets_m[offset], column, cells, bins)
+
+    def close(self, cell: int, reach_m: float) -> None:
+        """A stretch has been searched for every front, and needs no more nominees."""
+        self._open[:, self._around(cell, int(reach_m / self._cell_m))] = False
+
+    def _around(self, cell: int, reach: int) -> slice:
+        return slice(max((cell - reach) // self._stride, 0), (cell + reach) // self._stride + 1)
 
     def is_lopsided(self, occupancy: np.ndarray, nominee: Nominee, live: np.ndarray) -> bool:
         """Whether one limb has all the votes, though there is cable to hear the other."""
@@ -101,69 +129,50 @@ class Ballot:
         return bool(weak < self._rules.balance * strong)
 
 
-@cache
-def _quota(voters: int, share: float, chance: float) -> int:
-    """The fewest votes that so many independent voters reach with no more than this chance."""
-    tail = 0.0
-    for votes in range(voters, 0, -1):
-        tail += math.comb(voters, votes) * share**votes * (1 - share) ** (voters - votes)
-        if tail > chance:
-            return min(votes + 1, voters)
-    return 1
-
-
-@njit(cache=True, nogil=True)
+@kernel
 def _fresh(
-    occupancy: np.ndarray, first: int, cells: np.ndarray, bins: np.ndarray, least: float
-) -> np.ndarray:
-    out = occupancy.copy()
+    occupancy: np.ndarray, first: int, cells: np.ndarray, bins: np.ndarray, least: float, out: np.ndarray
+) -> None:
     for cell in range(len(out)):
         for column in range(first, out.shape[1]):
+            if not item(out, cell * out.shape[1] + column):
+                continue
             for side in (-1, 1):
-                if not out[cell, column] or not 0 <= cell + side * cells[-1, -1] < len(out):
+                if not 0 <= cell + side * cells[-1, -1] < len(out):
                     continue
                 for row in range(len(cells)):
                     total = 0.0
                     for i in range(cells.shape[1]):
-                        total += occupancy[cell + side * cells[row, i], column - bins[row, i]]
+                        at = row * cells.shape[1] + i
+                        earlier = cell + side * item(cells, at)
+                        total += item(occupancy, earlier * out.shape[1] + column - item(bins, at))
                     if total < least * cells.shape[1]:
                         break
                 else:
                     out[cell, column] = 0
-    return out
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _vote(
     occupancy: np.ndarray,
-    lead: int,
-    delays: np.ndarray,
+    voters: np.ndarray,
+    columns: np.ndarray,
     reaches: np.ndarray,
     stride: int,
-    expected: np.ndarray,
-    quotas: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each apex, the best votes above expectation as a share of the quota's, and offset * BINS + bin."""
-    apexes = expected.shape[1]
-    voters = np.array([cell for cell in range(len(occupancy)) if occupancy[cell, lead:].any()], np.int64)
-    merit, best = np.zeros(apexes, np.float32), np.zeros(apexes, np.int64)
-    votes = np.empty(BINS, np.float32)
-    for offset in range(len(reaches)):
+    votes: np.ndarray,
+) -> None:
+    """Fill `votes`, which is (offsets, apexes, bins). `voters` are the cells with any match."""
+    offsets, apexes, _ = votes.shape
+    for offset in range(offsets):
         first = last = 0
         for apex in range(apexes):
             while first < len(voters) and voters[first] < apex * stride - reaches[offset]:
                 first += 1
             while last < len(voters) and voters[last] <= apex * stride + reaches[offset]:
                 last += 1
-            if last - first < quotas[offset, apex]:
-                continue
-            votes[:] = 0
-            for cell in voters[first:last]:
-                row = occupancy[cell, lead + delays[offset, abs(cell - apex * stride)] :]
-                for i in range(BINS):
-                    votes[i] += row[i]
-            column, usual = votes.argmax(), expected[offset, apex]
-            share = (votes[column] - usual) / (quotas[offset, apex] - usual)
-            if share > merit[apex]:
-                merit[apex], best[apex] = share, offset * BINS + column
-    return merit, best
+            total = load_run(occupancy, 0) * 0.0
+            for index in range(first, last):
+                cell = item(voters, index)
+                column = item(columns, offset * columns.shape[1] + abs(cell - apex * stride))
+                total = total + load_run(occupancy, cell * occupancy.shape[1] + column)
+            store(votes, (offset * apexes + apex) * BINS, total)
