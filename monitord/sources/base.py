@@ -37,7 +37,7 @@ class Source(ABC):
     ) -> Generator[Capture | Break, None, None]:
         """Yield until the source ends, or within 0.2 s of `stop`. It blocks, so it gets its own thread.
 
-        An outage is one `Break`, and the source retries by itself. A capture lasts 0.1 s or less where
-        the source is paced and has the choice. After `resume`, the first capture continues the earlier
+        An outage is one `Break`, and the source retries by itself. A capture is 0.1 s of wall time or less
+        where the source is paced and has the choice. After `resume`, the first capture continues the earlier
         run unless a `Break` comes first. The caller owns each capture's samples.
         """

@@ -10,13 +10,19 @@ from monitord.sources.base import Source
 from monitord.sources.runs import CAPTURE_S, Part
 from monitord.stream.blocks import Break, Capture, Origin
 
-PACED_CAPTURE_S = 0.1
+_PACED_S, _LONGEST_S = 0.1, 10.0
+
+
+def capture_s(speed: float) -> float:
+    """A tenth of a second of wall time: shorter captures would make a fast replay fall behind its pace."""
+    return min(_PACED_S * max(speed, 1), _LONGEST_S) if speed else _LONGEST_S
 
 
 class Pacer:
     """Releases samples when the last of them would have been heard, and never drifts."""
 
     def __init__(self, source: Source, stop: threading.Event) -> None:
+        self.capture_s = capture_s(source.speed)
         self._source = source
         self._stop = stop
         self._due_s = time.monotonic()
@@ -34,7 +40,7 @@ def play(
 ) -> Generator[Capture | Break, None, bool]:
     """Returns False if the file turned out to be damaged, which it has then reported."""
     recording, fmt = part.recording, part.recording.format
-    step = max(1, int(PACED_CAPTURE_S * fmt.rate_hz)) if pacer else part.frames
+    step = max(1, int(pacer.capture_s * fmt.rate_hz)) if pacer else part.frames
     frame = part.first
     try:
         for read in part.captures(part.first, part.stop, fmt.seconds(20 * step) if pacer else CAPTURE_S):

@@ -14,14 +14,13 @@ from monitord.errors import InputError
 from monitord.settings import Settings
 from monitord.sources.base import Source
 from monitord.sources.fibre import evenly, exact_rate, fibre_format
-from monitord.sources.playback import PACED_CAPTURE_S, Pacer
+from monitord.sources.playback import Pacer, capture_s
 from monitord.sources.runs import MAX_CAPTURE_BYTES
 from monitord.sources.sea import VOICES, Sea, SimulatedCall
 from monitord.stream.blocks import MAX_CHANNELS, MAX_RATE_HZ, Break, Capture, Format, Resume
 from monitord.stream.times import from_datetime
 
 _MAX_HYDROPHONES = 32
-_FLAT_OUT_CAPTURE_S = 10.0
 
 
 class SimulatedSettings(Settings):
@@ -88,8 +87,7 @@ class Simulated(Source):
     ) -> Generator[Capture | Break, None, None]:
         settings, sea = self._settings, self._settings.sea()
         fmt = sea.format
-        seconds = PACED_CAPTURE_S if self.speed else _FLAT_OUT_CAPTURE_S
-        step = max(1, min(int(seconds * fmt.rate_hz), MAX_CAPTURE_BYTES // fmt.frame_bytes))
+        step = max(1, min(int(capture_s(self.speed) * fmt.rate_hz), MAX_CAPTURE_BYTES // fmt.frame_bytes))
         end = math.inf if settings.duration_s is None else fmt.frames(settings.duration_s)
         start_ns = time.time_ns() // 1000 * 1000 if settings.start is None else from_datetime(settings.start)
         pacer, frame = Pacer(self, stop), 0

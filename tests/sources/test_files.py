@@ -27,12 +27,14 @@ def test_undated_paths_play_as_one_stream_in_the_order_given(tmp_path):
     np.testing.assert_array_equal(joined(events), np.vstack([PIECES[0], PIECES[1], PIECES[0]]))
 
 
-def test_a_paced_file_comes_in_short_captures_and_never_early(tmp_path):
+def test_a_paced_file_comes_each_tenth_of_a_second_and_never_early(tmp_path):
     began_s = time.monotonic()
     events = played(*dated(tmp_path, 0), speed=20)
     assert time.monotonic() - began_s >= 0.25
     assert [(len(event.samples), event.origin.frame) for event in events] == [
-        (100, 100 * n) for n in range(50)
+        (2000, 0),
+        (2000, 2000),
+        (1000, 4000),
     ]
 
 
