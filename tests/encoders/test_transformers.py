@@ -60,7 +60,7 @@ def test_each_name_loads_its_pinned_revision(hub):
     for encoder, model in zip(encoders, (new, old), strict=True):
         assert encoder.embed([CLIP], 44_100)[0] == pytest.approx(mean_state(model, CLIP), abs=1e-3)
     assert encoders[0].fingerprint != encoders[1].fingerprint
-    with pytest.raises(InputError, match="biolingual@808bb5.* cannot be downloaded"):
+    with pytest.raises(InputError, match=r"biolingual@808bb5.* cannot be downloaded"):
         load_encoder("biolingual")
 
 

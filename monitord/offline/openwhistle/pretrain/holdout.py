@@ -1,6 +1,8 @@
 """Which sessions a run must not learn from: those that the benchmark will be scored on."""
 
 import logging
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from monitord.errors import InputError
@@ -19,8 +21,9 @@ def held_out(inputs: Inputs, labelled: Inputs, labels: Path | None, column: str 
     if asked or len({clip.session for clip in typed}) >= len(SPLITS):
         typed = with_splits(typed)
         if labelled is not inputs:
-            # Audio from elsewhere knows a session by its recordings' name, not by the labels' name.
-            typed = [*typed, *split_audio(labelled.clips, typed)]
+            typed += _under_own_names(labelled.clips, typed)
+            if {clip.session for clip in typed}.isdisjoint(clip.session for clip in inputs.clips):
+                log.warning("no session of %s has the name of one in %s", inputs.name, labelled.name)
         clips = split_audio(inputs.clips, typed)
         if not any(clip.split == "train" for clip in clips):
             raise InputError(f"every session of {inputs.name} is held out")
@@ -34,3 +37,16 @@ def held_out(inputs: Inputs, labelled: Inputs, labels: Path | None, column: str 
         "no labels say which sessions a benchmark will hold out; give it the same --labels as this run"
     )
     return split_audio(inputs.clips)
+
+
+def _under_own_names(wholes: list[Clip], typed: list[Clip]) -> list[Clip]:
+    """Labels may rename a session, but a corpus that was cut from it knows only the recording's name."""
+    by_audio = defaultdict(list)
+    for whole in wholes:
+        by_audio[whole.audio].append(whole)
+    return [
+        replace(piece, session=whole.session)
+        for piece in split_audio(wholes, typed)
+        for whole in by_audio[piece.audio]
+        if whole.start_s <= piece.start_s < whole.end_s
+    ]

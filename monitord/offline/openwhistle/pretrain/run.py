@@ -86,6 +86,8 @@ class _Run:
                 self._step = int(state["step"])
                 if accelerator.scaler and state["scaler"]:
                     accelerator.scaler.load_state_dict(state["scaler"])
+        if self._step > preset.steps:
+            raise UsageError(f"the run in {folder} has taken {self._step:,} steps; name a new folder")
         self._shared, self._adam = accelerator.prepare(self._objective, adam)
 
     def steps(self) -> Iterator[Message]:
