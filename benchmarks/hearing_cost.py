@@ -3,25 +3,26 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import soundfile
 
-from monitord.daemon import run as daemon
 from monitord.daemon.config import Config
-from monitord.daemon.hearing import HearingService
+from monitord.daemon.run import keep_watch
+from monitord.pipeline.ears import Ear
+from monitord.pipeline.trials import Trials
 from monitord.record.ledger import Ledger
 
 GOAL = 0.1
 CASES = [
     # detectors, rate_hz, channels, minutes, speed
-    (["fin-20hz"], 2000, 1, 120, 0),
-    (["fin-20hz", "blue-b", "sei-downsweep", "right-upcall"], 2000, 1, 120, 0),
-    (["fin-20hz", "right-upcall", "whistle"], 48000, 2, 20, 0),
-    (["fin-20hz", "right-upcall"], 2000, 4, 10, 30),
+    (["fin-20hz"], 2000, 1, 10, 30),
+    (["fin-20hz", "right-upcall", "whistle"], 48000, 2, 20, 30),
+    (["fin-20hz"], 2000, 1, 180, 0),
 ]
 
 
@@ -33,18 +34,26 @@ def measure(folder: Path, detectors: list[str], rate_hz: int, channels: int, min
     source = {"name": "sea", "kind": "files", "paths": [path], "speed": speed, "detectors": detectors}
     tables = {"station": "bench", "data_dir": folder / "watch", "source": [source], "http": {"port": 0}}
     config = Config.model_validate({**tables, "zmq": {"bind": f"ipc://{folder}/zmq"}})
-    services, began_s = [], []
+    began_s, spent_s = [], []
 
-    def remembered(*args: object) -> HearingService:
-        services.append(HearingService(*args))
-        return services[0]
+    def timed(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any) -> Any:
+            start_s = time.thread_time()
+            result = method(*args)
+            spent_s.append(time.thread_time() - start_s)
+            return result
 
-    with patch.object(daemon, "HearingService", remembered):
-        asyncio.run(daemon.keep_watch(config, asyncio.Event(), lambda _: began_s.append(time.process_time())))
+        return call
+
+    with (
+        patch.object(Ear, "listen", timed(Ear.listen)),
+        patch.object(Trials, "measure", timed(Trials.measure)),
+    ):
+        asyncio.run(keep_watch(config, asyncio.Event(), lambda _: began_s.append(time.process_time())))
     total_s = time.process_time() - began_s[0]
     with Ledger(config.data_dir) as ledger:
         trials = {record["detector"]: record["trials"] for record in ledger.select("hearing")}
-    share = services[0].cpu_s / total_s
+    share = sum(spent_s) / total_s
     return (
         f"{channels} x {rate_hz} Hz, {minutes} min at speed {speed}: {share:.1%} of {total_s:.1f} s, "
         f"goal under {GOAL:.0%} {'met' if share < GOAL else 'MISSED'}; latest trials {trials}"

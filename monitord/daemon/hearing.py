@@ -5,8 +5,8 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Annotated, Self
 
@@ -22,7 +22,7 @@ from monitord.stream.blocks import Block
 from monitord.stream.epoch import Epoch
 
 _MAX_LAG_S = 15.0
-_VOID_SHARES = 1.5
+_VOID_SHARES = 2
 _RECORDS_SEARCHED = 500
 
 log = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ class HearingSettings(Settings):
     enabled: bool = True
     interval_s: Annotated[float, Field(ge=1)] = 60.0
     """The stream time between two records for a detector, and the least between two injections."""
-    cpu_share: Annotated[float, Field(gt=0, le=1)] = 0.06
-    """Injections wait while this service has had more than this share of the daemon's CPU time."""
+    cpu_share: Annotated[float, Field(gt=0, le=1)] = 0.03
+    """Injections wait while they have had more than this share of the daemon's CPU time."""
     masking_db: Annotated[float, Field(ge=6)] = 18.0
     """The rise of the noise floor that masks a channel."""
     limits_db: dict[str, float] = Field(default_factory=dict)
@@ -54,7 +54,7 @@ class HearingService:
         self, settings: HearingSettings, station: Station, calibrations: Mapping[str, float | None]
     ) -> None:
         self.cpu_s = 0.0
-        """What the injections and the reading of the noise have cost."""
+        """What the injections have cost."""
         self._began_cpu_s = time.process_time()
         self._settings, self._station = settings, station
         self._ears = {
@@ -134,21 +134,12 @@ class HearingService:
         blocks = [early for of_epoch, early in waiting if of_epoch.number == epoch.number]
         waiting.clear()
         ears = self._ears[epoch.source]
-        with self._charged():
-            return [
-                record
-                for criterion in progress.criteria
-                for piece in blocks
-                for record in ears[criterion.name].listen(epoch, criterion, piece)
-            ]
-
-    @contextmanager
-    def _charged(self) -> Iterator[None]:
-        began_s = time.thread_time()
-        try:
-            yield
-        finally:
-            self.cpu_s += time.thread_time() - began_s
+        return [
+            record
+            for criterion in progress.criteria
+            for piece in blocks
+            for record in ears[criterion.name].listen(epoch, criterion, piece)
+        ]
 
     def _note(self, message: Message) -> None:
         if message["type"] == "detection" and (ear := self._ears[message["source"]].get(message["detector"])):
@@ -182,7 +173,7 @@ class HearingService:
                     afforded = (
                         one
                         for one in each
-                        if not one.turn or self.cpu_s <= allowed_s * (_VOID_SHARES if one.void else 1)
+                        if not one.curve or self.cpu_s <= allowed_s * (_VOID_SHARES if one.void else 1)
                     )
                     ready += [(one, progress) for one in afforded if one.is_due(progress)]
         return min(ready, key=lambda pair: (not pair[0].void, pair[0].turn), default=None)
@@ -199,9 +190,11 @@ class HearingService:
                 await asyncio.to_thread(self._measure, *chosen)
 
     def _measure(self, trials: Trials, progress: Progress) -> None:
+        began_s = time.thread_time()
         try:
-            with self._charged():
-                trials.measure(progress, self._stop.is_set)
+            trials.measure(progress, self._stop.is_set)
         except Exception:
             # The watch goes on, and so does the reading of the noise.
             log.exception("could not measure the hearing of source %s", progress.epoch.source)
+        finally:
+            self.cpu_s += time.thread_time() - began_s

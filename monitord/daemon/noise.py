@@ -47,8 +47,8 @@ class NoiseService:
         if last := ledger.latest("noise", source=source):
             records = ledger.select("noise", source=source, newest_first=True)
             day = takewhile(lambda record: record["steady_s"] > last["steady_s"] - DAY_S, records)
-            for span in reversed([(record["steady_s"], record["strikes"]) for record in day]):
-                exposure.add(*span)
+            for record in reversed(list(day)):
+                exposure.add(record)
         return exposure
 
     def _tap(self, epoch: Epoch, block: Block) -> list[Record]:

@@ -4,7 +4,6 @@ Calls, clicks and shots fill a part of the band or a part of the time. A ship or
 the floor is the median across the band, in the quietest quarter of the last moments.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ MEMORY_S = 7200.0
 MAX_CHANNELS = 32
 
 _MEMORY_SLOTS = 12
-_READING_SNAPSHOTS = 2
+_READING_SNAPSHOTS = 4
 _GOLDEN = 0.6180339887
 
 
@@ -58,15 +57,19 @@ class NoiseFloor:
         self._sum = max(int(nyquist_hz / (4 * high_hz)), 1)
         rate_hz = float(fmt.rate_hz) / self._sum
         length = fft.next_fast_len(max(round(rate_hz * min(100 / (high_hz - low_hz), 1)), 16), real=True)
-        self._window = np.hanning(length)[:, None]
+        self._window = np.hanning(length).astype(np.float32)
         self._bins = slice(int(low_hz * length / rate_hz), int(high_hz * length / rate_hz) + 1)
         # From the median bin, which is ln 2 of the mean, to the power in the detector's band.
-        self._gain = 2 * (band_hz[1] - band_hz[0]) / (rate_hz * np.log(2) * (self._window**2).sum())
+        self._gain = 2 * (band_hz[1] - band_hz[0]) / (rate_hz * np.log(2) * float((self._window**2).sum()))
+        self._gain *= (fmt.scale / self._sum) ** 2
         self._frames = length * self._sum
         self._period = max(fmt.frames(SNAPSHOT_S), self._frames)
         self._number: int | None = None
-        self._pieces: list[np.ndarray] = []
-        self._levels_db: deque[np.ndarray] = deque(maxlen=SNAPSHOTS)
+        self._columns = np.arange(len(self.channels))
+        self._chosen = slice(None) if len(self.channels) == fmt.channels else self.channels
+        # Snapshots wait for their reading, since one transform of four costs little more than that of one.
+        self._waiting = np.full((_READING_SNAPSHOTS, len(self.channels), self._frames), np.nan, np.float32)
+        self._levels_db = np.full((SNAPSHOTS, 2, len(self.channels)), np.nan)
 
     def push(self, block: Block) -> list[Levels]:
         if self._number is None:
@@ -74,16 +77,17 @@ class NoiseFloor:
         readings = []
         while (first := self._start(self._number)) < block.end_frame:
             span = slice(max(first - block.start_frame, 0), first + self._frames - block.start_frame)
-            piece = block.samples[span, self.channels].astype(float)
+            piece, at = block.samples[span, self._chosen].T, max(block.start_frame - first, 0)
+            room = self._waiting[self._number % _READING_SNAPSHOTS, :, at : at + piece.shape[1]]
+            room[:] = piece
             if block.faulty is not None:
-                piece[block.faulty[span, self.channels]] = np.nan
-            self._pieces.append(piece)
+                room[block.faulty[span, self._chosen].T] = np.nan
             if first + self._frames > block.end_frame:
                 break
-            self._levels_db.append(self._level_db(np.concatenate(self._pieces)))
-            self._pieces.clear()
             self._number += 1
-            if self._number % _READING_SNAPSHOTS == 0 and len(self._levels_db) >= SNAPSHOTS // 2:
+            if self._number % _READING_SNAPSHOTS == 0:
+                slot = (self._number - _READING_SNAPSHOTS) % SNAPSHOTS
+                self._levels_db[slot : slot + _READING_SNAPSHOTS] = self._waiting_db()
                 readings.append(self._reading(first + self._frames))
         return readings
 
@@ -91,21 +95,24 @@ class NoiseFloor:
         """Snapshots are unevenly spaced, so that they cannot keep time with shots or strikes."""
         return number * self._period + int(number * _GOLDEN % 1 * (self._period - self._frames))
 
-    def _level_db(self, samples: np.ndarray) -> np.ndarray:
-        """The band's power by its median bin, and by all its bins."""
-        samples = samples.reshape(-1, self._sum, samples.shape[1]).sum(axis=1)
-        samples = (samples - samples.mean(axis=0)) * self._window * (self._format.scale / self._sum)
-        power = np.sort(np.abs(fft.rfft(samples, axis=0)[self._bins]) ** 2, axis=0) * self._gain
-        both = np.stack([power[len(power) // 2], power.mean(axis=0) * np.log(2)])
-        return 10 * np.log10(np.where(both[0] > 0, both, np.nan))
+    def _waiting_db(self) -> np.ndarray:
+        """The band's power in each snapshot and channel, by its median bin and by all its bins."""
+        samples = self._waiting - self._waiting[..., :1]
+        samples = samples.reshape(*samples.shape[:2], -1, self._sum) @ np.ones(self._sum, np.float32)
+        samples -= samples.sum(axis=2, keepdims=True) / samples.shape[2]
+        power = np.abs(np.fft.rfft(samples * self._window)[..., self._bins]).astype(float) ** 2
+        power.sort()
+        bins = power.shape[2]
+        both = np.stack([power[..., bins // 2], power.sum(axis=2) * (np.log(2) / bins)], axis=1)
+        return 10 * np.log10(np.where(both[:, :1] > 0, both * self._gain, np.nan))
 
     def _reading(self, frame: int) -> Levels:
         # NaN sorts last, so each channel's quantiles lie among its healthy snapshots.
         levels_db = np.sort(self._levels_db, axis=0)
-        healthy, columns = np.isfinite(levels_db[:, 0]).sum(axis=0), np.arange(len(self.channels))
+        healthy = np.isfinite(levels_db[:, 0]).sum(axis=0)
         levels_db[..., healthy < SNAPSHOTS // 3] = np.nan
-        floor_db, whole_db = levels_db[healthy // 4, :, columns].T
-        return Levels(frame, floor_db, levels_db[healthy // 2, 0, columns], whole_db - floor_db)
+        floor_db, whole_db = levels_db[healthy // 4, :, self._columns].T
+        return Levels(frame, floor_db, levels_db[healthy // 2, 0, self._columns], whole_db - floor_db)
 
 
 class Masking:

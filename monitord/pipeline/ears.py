@@ -1,7 +1,9 @@
 """What one detector can hear on one source."""
 
 import math
+from collections import deque
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,9 +21,10 @@ RESUME_S = 600.0
 """A masking, and the memory of quiet, outlast a stop of the daemon that is shorter than this."""
 LOUD_DB, LEAST_LOUD_RECALL = 21.0, 0.35
 """A detector that hears less than this share of calls so far above the noise is masked, by whatever it is."""
-DEPLOYING_S = 30.0
+DEPLOYING_S = 35.0
 """After gear goes in, the floor takes this long to forget the deck."""
 
+_STEADY_DB, _STEADY_READINGS = 2.5, 10
 _PUBLISHED_DB = np.arange(-15, 7, 3)
 
 
@@ -54,6 +57,7 @@ class Ear:
         self._epoch: Epoch | None = None
         self._last: Message | None = None
         self._loss = _Loss()
+        self._noises_db: deque[float] = deque(maxlen=_STEADY_READINGS)
         self._publish_s, self._has_curve = math.inf, False
 
     def resume(self, last: Message) -> None:
@@ -105,9 +109,14 @@ class Ear:
         hearing = healthy & ~self._masking.lost
         among = np.flatnonzero(hearing if hearing.any() else healthy)
         middle = among[np.argsort(levels.median_db[among])[len(among) // 2]]
-        decibels = (float(each[middle]) for each in (levels.floor_db, levels.median_db, levels.tones_db))
+        floor_db, median_db, tones_db = (
+            float(each[middle]) for each in (levels.floor_db, levels.median_db, levels.tones_db)
+        )
+        # One reading is a decibel out, which is ten points of recall. So like ones are averaged.
+        self._noises_db.append(median_db)
+        noise_db = fmean(db for db in self._noises_db if abs(db - median_db) <= _STEADY_DB)
         channel = int(self._floor.channels[middle])
-        return Reading(epoch, criterion, levels.frame, steady_s, channel, *decibels)
+        return Reading(epoch, criterion, levels.frame, steady_s, channel, floor_db, noise_db, tones_db)
 
     def _judge(self, reading: Reading, levels: Levels, curve: Curve | None) -> tuple[_Loss, str | None]:
         healthy, fmt = np.flatnonzero(np.isfinite(levels.floor_db)), reading.epoch.format
@@ -124,9 +133,8 @@ class Ear:
         where = f" on channel {', '.join(map(str, channels))}" if channels else ""
         change = f"{rise_db:.0f} dB above" if rise_db > 0 else f"{-rise_db:.0f} dB under"
         advice = "" if rise_db > 0 else "; check the hydrophone, its cable and its power"
-        return _Loss(
-            masked, bool(rise_db < 0), channels
-        ), f"noise{where} is {change} the recent quiet{advice}"
+        complaint = f"noise{where} is {change} the recent quiet{advice}"
+        return _Loss(masked, bool(rise_db < 0), channels), complaint
 
     def _unheard(self, reading: Reading, curve: Curve | None) -> str | None:
         """What the trials show that the floor does not, such as a tone on the calls' own pitch."""
@@ -138,13 +146,11 @@ class Ear:
         self._needed.update(reading.steady_s, reading.floor_db + half_db, reading.noise_db + half_db)
         if self._needed.lost[0]:
             return f"calls must be {self._needed.rises_db[0]:.0f} dB louder than before to be heard"
-        if (limit_db := self._limits.level_db) is not None:
-            snr_db = curve.snr_at(HEARD_SHARE)
-            if (
-                snr_db is None
-                or self._noise_db(reading) + snr_db > limit_db - RECOVERY_DB * self._loss.masked
-            ):
-                return f"calls of {limit_db:g} dB are not heard reliably"
+        if (limit_db := self._limits.level_db) is None:
+            return None
+        snr_db, margin_db = curve.snr_at(HEARD_SHARE), RECOVERY_DB * self._loss.masked
+        if snr_db is None or self._noise_db(reading) + snr_db > limit_db - margin_db:
+            return f"calls of {limit_db:g} dB are not heard reliably"
         return None
 
     def _noise_db(self, reading: Reading) -> float:

@@ -25,7 +25,7 @@ TONES_DB, TONES_S = 9.0, 55.0
 
 _LEAST_COPY_S = 15.0
 _MAX_COPY_SAMPLES = 16_000_000
-_MAX_PASSES = 10
+_MAX_PASSES = 12
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,6 @@ class Trials:
         self.real_calls: deque[tuple[int, int, int]] = deque(maxlen=1000)
         """The epoch and frames of the latest alerts."""
         self.turn = 0.0
-        """When they were last made, on the monotonic clock; 0 before the first."""
         self._interval_s = interval_s
         self._reading: Reading | None = None
         self._trials: deque[tuple[float, Trial]] = deque(maxlen=MOST_TRIALS)
@@ -98,6 +97,8 @@ class Trials:
             log.warning("hearing is not measured: %s", error)
             self._measured_s = math.inf
             return
+        if not self.curve and reading.epoch.format.seconds(progress.settled_frame) < length_s / 4:
+            return  # Too few calls would fit.
         if not (copied := self._copy(progress, reading, length_s, stopped)):
             return
         while self._trials and self._trials[0][0] < now_s - TRIAL_AGE_S:

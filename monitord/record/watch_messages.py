@@ -143,6 +143,6 @@ class Noise(Span):
     """Each has `offset_s` into the span, and `sel_db`, `peak_db` and `spl90_db`, null if it was clipped."""
     strikes_24h: int = 0
     sel_cum_db: float | None = None
-    """Of the strikes of the last 24 hours. Null if there were none, or if any was not measured."""
+    """Of the strikes of the last 24 hours. Null if there were none, or if any was clipped or in a gap."""
     sel_cum_at_least_db: float | None = None
     """Of those that were measured."""

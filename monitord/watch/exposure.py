@@ -12,33 +12,43 @@ from monitord.watch.levels import decibels
 from monitord.watch.settings import CalibrationSettings
 
 DAY_S = 86400.0
-
-
-def _totals(strikes: int, unmeasured: int, energy: float) -> dict[str, float | None]:
-    level_db = decibels(energy) if strikes > unmeasured else None
-    return {"sel_cum_db": None if unmeasured else level_db, "sel_cum_at_least_db": level_db}
+PILING_S = 30.0
+"""Sound that is lost this soon after a strike may have held more."""
 
 
 class Exposure:
     """The strikes of one source's last 24 hours. A span that comes again after a restart counts once."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_s: float = DAY_S) -> None:
+        self._memory_s = memory_s
         self._spans: deque[tuple[float, int, int, float]] = deque()
-        self._latest_s = -math.inf
+        """Each one's time, its strikes, how much went unmeasured, and the energy of the rest."""
+        self._start_s = self._end_s = self._struck_s = -math.inf
 
-    def add(self, steady_s: float, strikes: list[dict[str, float | None]]) -> None:
-        if steady_s <= self._latest_s:
+    def add(self, noise: Message) -> None:
+        if (steady_s := noise["steady_s"]) <= self._start_s:
             return
-        self._latest_s = steady_s
-        if strikes:
-            energies = [10 ** (level / 10) for strike in strikes if (level := strike["sel_db"]) is not None]
-            self._spans.append((steady_s, len(strikes), len(strikes) - len(energies), sum(energies)))
-        while self._spans and self._spans[0][0] <= steady_s - DAY_S:
+        strikes = noise["strikes"]
+        energies = [10 ** (level / 10) for strike in strikes if (level := strike["sel_db"]) is not None]
+        piling = self._end_s - self._struck_s < PILING_S
+        lost = (piling and steady_s > self._end_s + 1) or (
+            (piling or bool(strikes)) and noise.get("invalid") == "gap"
+        )
+        if strikes or lost:
+            self._spans.append((steady_s, len(strikes), len(strikes) - len(energies) + lost, sum(energies)))
+        self._start_s, self._end_s = steady_s, noise["steady_end_s"]
+        self._struck_s = steady_s + strikes[-1]["offset_s"] if strikes else self._struck_s
+        while self._spans and self._spans[0][0] <= steady_s - self._memory_s:
             self._spans.popleft()
 
     def totals(self) -> dict[str, Any]:
         _, strikes, unmeasured, energy = map(sum, zip((0, 0, 0, 0), *self._spans, strict=True))
-        return {"strikes_24h": strikes, **_totals(strikes, unmeasured, energy)}
+        level_db = decibels(energy) if energy else None
+        return {
+            "strikes_24h": strikes,
+            "sel_cum_db": None if unmeasured else level_db,
+            "sel_cum_at_least_db": level_db,
+        }
 
 
 def breaches(noise: Message, limits: CalibrationSettings) -> list[str]:
@@ -63,15 +73,13 @@ def breaches(noise: Message, limits: CalibrationSettings) -> list[str]:
 
 def summarise(records: Iterable[Message]) -> dict[str, Any]:
     """The strikes in one source's `noise` records. `l5` is the level that 5 % of them exceed."""
-    strikes = [strike for record in records for strike in record["strikes"]]
+    strikes, exposure = [], Exposure(math.inf)
+    for record in records:
+        strikes += record["strikes"]
+        exposure.add(record)
     measured = [strike for strike in strikes if strike["sel_db"] is not None]
-    unmeasured = len(strikes) - len(measured)
-    energy = sum(10 ** (strike["sel_db"] / 10) for strike in measured)
-    summary = {
-        "strikes": len(strikes),
-        "unmeasured_strikes": unmeasured,
-        **_totals(len(strikes), unmeasured, energy),
-    }
+    summary = exposure.totals()
+    summary |= {"strikes": summary.pop("strikes_24h"), "unmeasured_strikes": len(strikes) - len(measured)}
     return summary | {
         key: _spread([strike[key] for strike in measured]) for key in ("sel_db", "peak_db", "spl90_db")
     }

@@ -69,7 +69,8 @@ class Meter:
         kept = max(end - self._context - self._first, 0)
         self._pieces, self._first, self._next = [(samples[kept:], lost[kept:])], self._first + kept, end
         begins, ends = self.epoch.at(start), self.epoch.end_at(end)
-        self._exposure.add(begins.steady_ns / 1e9, fields["strikes"])
+        fields |= {"steady_s": begins.steady_ns / 1e9, "steady_end_s": ends.steady_ns / 1e9}
+        self._exposure.add(fields)
         return Noise(
             id=record_id(self.epoch.name, "noise", start),
             source=self.epoch.source,
@@ -78,8 +79,6 @@ class Meter:
             end_frame=end,
             start=to_iso(begins.time_ns),
             end=to_iso(ends.time_ns),
-            steady_s=begins.steady_ns / 1e9,
-            steady_end_s=ends.steady_ns / 1e9,
             channel=self._calibration.channel,
             **fields,
             **self._exposure.totals(),

@@ -65,7 +65,7 @@ def with_cut_cable(samples, from_s, until_s):
 
 @pytest.mark.parametrize(
     ("fault", "cause", "within_s"),
-    [(with_ship, "masked", 25), (with_tone, "masked", 110), (with_cut_cable, "faded", 25)],
+    [(with_ship, "masked", 30), (with_tone, "masked", 120), (with_cut_cable, "faded", 30)],
 )
 def test_time_in_which_calls_cannot_be_heard_never_counts_as_clear(tmp_path, fault, cause, within_s):
     path = record(tmp_path, fault(sea(560), 100, 420))
@@ -96,7 +96,7 @@ def test_a_ship_that_comes_during_a_restart_masks(tmp_path):
     watch.configure(files(*paths, record(tmp_path, with_ship(sea(40, seed=1), 0, 40), at_s=200)))
     assert monitord("run", watch.config).code == 0
     [began_s] = changes(watch)
-    assert 200 < began_s < 225
+    assert 200 < began_s < 230
 
 
 def test_the_sea_is_not_masked_by_the_quiet_of_the_deck_once_the_gear_is_logged_in(tmp_path):

@@ -85,7 +85,7 @@ def test_records_depend_neither_on_blocks_nor_on_a_restart():
     assert measure(samples, block=777) == whole
     exposure = Exposure()
     for record in whole[:3]:
-        exposure.add(record["steady_s"], record["strikes"])
+        exposure.add(record)
     assert measure(samples, start=12 * RATE + 5, exposure=exposure)[1:] == whole[3:]
 
 
@@ -119,6 +119,16 @@ def test_a_gap_has_no_level_and_its_end_is_no_strike():
     assert records[2]["spl_db"] == pytest.approx(160, abs=0.1)
 
 
+def test_a_gap_among_the_strikes_leaves_only_a_least_exposure():
+    samples = np.concatenate([piling(), np.random.default_rng(0).normal(0, 1e-4, 60 * RATE)])
+    whole = measure(samples)
+    assert summarise(whole[:1] + whole[2:])["sel_cum_db"] is None
+    for at_s, known in [(10, False), (75, True)]:
+        lost = np.arange(len(samples)) // (10 * RATE) == at_s // 10
+        last = measure(np.where(lost, np.nan, samples), faulty=lost)[-1]
+        assert (last["sel_cum_db"] is not None, last["sel_cum_at_least_db"] > 170) == (known, True)
+
+
 def test_strain_is_not_pressure():
     assert "strain" in unmeasurable(Format(Fraction(200), 8, "float32", medium="fibre"), CALIBRATION)
 
@@ -126,7 +136,8 @@ def test_strain_is_not_pressure():
 def test_exposure_forgets_after_a_day():
     exposure = Exposure()
     for hour in range(30):
-        exposure.add(3600 * hour, [{"sel_db": None if hour == 0 else 160}])
+        strike = {"offset_s": 0, "sel_db": None if hour == 0 else 160}
+        exposure.add({"steady_s": 3600 * hour, "steady_end_s": 3600 * (hour + 1), "strikes": [strike]})
     assert exposure.totals() == {"strikes_24h": 24, "sel_cum_db": 173.8, "sel_cum_at_least_db": 173.8}
 
 
