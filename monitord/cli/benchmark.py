@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     folder = None if args.no_cache else args.cache or user_cache_path("monitord")
     results = []
     with closing(Cache(folder)) as cache:
-        benchmark = Benchmark(task, cache, args.choose_by, args.out, args.export)
+        benchmark = Benchmark(task, cache, args.choose_by, args.out, args.export, inputs.clips)
         for name in names:
             with progress_bar() as bar:
                 step = partial(bar.advance, bar.add_task("Embedding", total=len(task.clips)))

@@ -162,6 +162,16 @@ def test_with_no_labels_sessions_are_still_held_out(sea, tmp_path):
     assert [len(names) for names in sessions.values()] == [5, 1, 1]
 
 
+def test_the_benchmark_says_when_a_checkpoint_has_learnt_from_its_test_sessions(sea, tmp_path):
+    labels, heard = ["--labels", sea / "labels.csv"], []
+    for name, options in {"fair": labels, "unfair": ["--all-sessions"]}.items():
+        assert run(sea, tmp_path / name, "--steps", 0, *options).code == 0
+        scoring = ["--representation", tmp_path / name, "--out", tmp_path, "--no-cache", "--json"]
+        [result] = monitord("openwhistle", "benchmark", sea, *labels, *scoring).messages("result")
+        heard.append(result["heard_test_sessions"])
+    assert heard == [0, 1]
+
+
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(sea, tmp_path):
     assert run(sea, tmp_path / "whole", "--all-sessions").code == 0
     broken = pretrain(everything(sea), QUICK, tmp_path / "broken")

@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from monitord.offline.openwhistle import metrics, published, representations
-from monitord.offline.openwhistle.clips import SPLITS
+from monitord.offline.openwhistle.clips import SPLITS, Clip
 from monitord.offline.openwhistle.probes import exported, probe
 from monitord.offline.openwhistle.representations import Cache, NotRunError
 from monitord.offline.openwhistle.tables import safe_name
@@ -28,6 +29,8 @@ class Benchmark:
     pictures: Path | None = None
     export: Path | None = None
     """Where the probe on `contour` goes."""
+    wholes: Sequence[Clip] = ()
+    """The input's audio under its own session names, which a pretraining without labels knows it by."""
 
     @property
     def chance(self) -> metrics.Scores:
@@ -41,6 +44,16 @@ class Benchmark:
     def sessions(self) -> dict[str, list[str]]:
         return {
             split: sorted({self.task.clips[row].session for row in self.task.rows(split)}) for split in SPLITS
+        }
+
+    def _tested_among(self, learnt: frozenset[str]) -> set[str]:
+        spans = defaultdict(list)
+        for whole in self.wholes:
+            spans[whole.audio] += [(whole.start_s, whole.end_s)] * (whole.session in learnt)
+        return {
+            clip.session
+            for clip in (self.task.clips[row] for row in self.task.rows("test"))
+            if clip.session in learnt or any(start <= clip.start_s < end for start, end in spans[clip.audio])
         }
 
     def run(self, name: str, on_clip: Callable[[], None] = lambda: None) -> Message:
@@ -58,7 +71,7 @@ class Benchmark:
             cached,
             time.process_time() - started,
         )
-        if heard := set(getattr(encoder, "sessions", ())) & set(self.sessions()["test"]):
+        if heard := self._tested_among(getattr(encoder, "sessions", frozenset())):
             log.warning(
                 "%s was pretrained on %s of the test sessions, so its score is not held out", name, len(heard)
             )
