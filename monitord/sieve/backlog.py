@@ -3,10 +3,12 @@
 import numpy as np
 
 from monitord.sieve.jit import kernel
-from monitord.sieve.simd import LANES, SQUARE, aligned, item, load, prefetch, store
+from monitord.sieve.simd import LANES, RUN, aligned, item, load, prefetch, store
 
-_AHEAD = 1536
-"""Samples between a prefetch and their use: enough to cover a read from main memory."""
+_ROWS = 8
+"""Rows dealt together: few enough to read as streams, and enough to write several cache lines in a run."""
+_AHEAD = 64
+"""Samples between a prefetch and their use."""
 
 
 class Backlog:
@@ -24,18 +26,20 @@ class Backlog:
         self.reshape(dtype, rows)
 
     def reshape(self, dtype: np.dtype, rows: int) -> None:
-        """Make room for `rows` in all, and for a kernel to read on to the end of a square."""
+        """Make room for `rows` in all, and for a kernel to read on to the end of a run."""
         held = self.groups[:, : self.rows]
         self.capacity = rows
         # An odd number of rows keeps the groups from competing for the same cache sets.
-        self.groups = aligned((len(held), rows + SQUARE | 1, held.shape[2]), dtype)
+        self.groups = aligned((len(held), rows + RUN | 1, held.shape[2]), dtype)
         self.groups[:, : self.rows] = held
+        self.plain = self.groups[0] if self.slices > 1 else None
+        """Few channels are kept as they came."""
 
     def append(self, frames: np.ndarray) -> None:
         """The caller has made room."""
         end = self.rows + len(frames)
-        if self.slices > 1:
-            self.groups[0, self.rows : end] = frames
+        if self.plain is not None:
+            self.plain[self.rows : end] = frames
         else:
             _deal(np.ascontiguousarray(frames, self.groups.dtype), self.groups, self.rows)
         self.rows = end
@@ -49,11 +53,14 @@ def slices(channels: int) -> int:
 def _deal(frames: np.ndarray, groups: np.ndarray, to: int) -> None:
     count, channels = frames.shape
     whole = channels // LANES
-    for row in range(count):
+    for first in range(0, count, _ROWS):
+        rows = range(first, min(first + _ROWS, count))
         for group in range(whole):
-            at = row * channels + group * LANES
-            for line in range(0, LANES, 16):
-                prefetch(frames, at + line + _AHEAD)
-            store(groups, (group * groups.shape[1] + to + row) * LANES, load(frames, at))
-        for lane in range(channels - whole * LANES):
-            groups[whole, to + row, lane] = item(frames, row * channels + whole * LANES + lane)
+            for row in rows:
+                at = row * channels + group * LANES
+                for line in range(0, LANES, 16):
+                    prefetch(frames, at + line + _AHEAD)
+                store(groups, (group * groups.shape[1] + to + row) * LANES, load(frames, at))
+        for row in rows:
+            for lane in range(channels - whole * LANES):
+                groups[whole, to + row, lane] = item(frames, row * channels + whole * LANES + lane)

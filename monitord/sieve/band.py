@@ -2,10 +2,10 @@
 
 A stretch holds a few dozen consecutive windows. It is projected once on the few directions that carry nearly
 all of every shifted template; what lies outside them is bounded by its energy. Three tests follow, each
-tighter and dearer than the last: the whole stretch, a span of lags of one template, and each window.
+tighter and dearer than the last: the whole stretch, one template's envelope over a span of lags, and each
+window of the lanes that are left.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +13,27 @@ import numpy as np
 from monitord.sieve.jit import inlined, routine
 from monitord.sieve.simd import (
     LANES,
+    RUN,
     Vector,
+    add_paired,
     fill,
     fma,
     item,
     load,
+    load_run,
+    lowest_bit,
     maximum,
     minimum,
     not_below,
+    pair,
     single,
     sqrt,
     store,
 )
-from monitord.sieve.tile import QUAD, Tile, energies, judge
+from monitord.sieve.tile import QUAD, Tile, energy_at_most, load_four, store_four
+
+FULL_SCALE = 2.0**15 - 64
+"""The largest norm of a vector of int16 codes. The dot product of two fits an int32."""
 
 
 class Band(NamedTuple):
@@ -34,26 +42,39 @@ class Band(NamedTuple):
     basis: np.ndarray
     """(directions / 4, numbers in a stretch, 4): orthonormal directions among those numbers."""
     weights: np.ndarray
-    """(shift quads, templates, directions, 4): the shifted templates in that basis."""
+    """(runs of shifts, templates, directions, RUN): the shifted templates in that basis."""
     outside: np.ndarray
-    """(shift quads, templates): the largest norm that the basis leaves of a quad's shifted templates."""
+    """(shifts, templates): the norm that the basis leaves of each."""
     sketches: np.ndarray
-    """(spans, templates, directions, 4): a span's weights reduced to two even and two odd shapes in time."""
-    shapes: np.ndarray
-    """(templates, span / 2, 4): the first halves of those shapes."""
+    """(spans, templates, directions / 2, 4) pairs of int16: the complex amplitude at each end of a span."""
     sketch_errors: np.ndarray
-    """(spans, templates, span / 8): what a sketch leaves of the weights of a quad and of its mirror image."""
+    """(spans, templates): the most that a sketch leaves of the weights of any of its shifts, in units."""
+    sketch_unit: float
+    """What an amplitude of the projection's norm comes to in integers."""
     most_outside: float
     allowance: float
     numbers: np.ndarray
     """(4 for each block of the tile, LANES)"""
     projection: np.ndarray
     """(directions, LANES): the current stretch in the basis."""
+    codes: np.ndarray
+    """(directions / 2, LANES) pairs of int16: the same, at a norm just below `FULL_SCALE`."""
+    amplitudes: np.ndarray
+    """(templates, 4, LANES) int32: the sketches times the codes."""
+    notes: np.ndarray
+    """(4, LANES): vectors of which single lanes are needed."""
+    kept: np.ndarray
+    """(2, templates * LANES): where an envelope reaches the bar; by template, then lane by lane."""
+
+
+_BAR, _OUTSIDE, _ROUNDING, _ESTIMATES = range(0, 4 * LANES, LANES)
+"""The places in the notes."""
 
 
 class _Stretch(NamedTuple):
     first_quad: int
     inside: Vector
+    per_inside: Vector
     outside: Vector
     rounding: Vector
 
@@ -85,70 +106,134 @@ def _project(band: Band, tile: Tile, quad: int) -> _Stretch:
         for step in range(4):
             store(band.projection, (direction + step) * LANES, dots[step])
             inside = fma(dots[step], dots[step], inside)
-    _, whole = energies(tile, quad, quad + count // 4 * block // QUAD)
+    whole = energy_at_most(tile, quad, quad + count // 4 * block // QUAD)
     outside = maximum(fma(whole, 3 * band.allowance, whole - inside), 0.0)
-    return _Stretch(quad, sqrt(inside), sqrt(outside), sqrt(whole) * band.allowance)
+    rounding = sqrt(whole) * band.allowance
+    return _Stretch(quad, sqrt(inside), 1.0 / (sqrt(inside) + rounding), sqrt(outside), rounding)
 
 
 @inlined
-def _sketched_peaks(shapes: np.ndarray, at: int, sketch: tuple[Vector, ...]) -> tuple[Vector, Vector]:
-    """The highest sketched estimate in a quad, and in its mirror image at the span's other end."""
-    early = late = fill(-math.inf)
-    for lag in range(QUAD):
-        index = at + 4 * lag
-        even = fma(sketch[0], item(shapes, index), sketch[1] * item(shapes, index + 1))
-        odd = fma(sketch[2], item(shapes, index + 2), sketch[3] * item(shapes, index + 3))
-        early, late = maximum(early, even + odd), maximum(late, even - odd)
-    return early, late
+def _encode(band: Band, stretch: _Stretch) -> None:
+    store(band.notes, _OUTSIDE, stretch.outside)
+    store(band.notes, _ROUNDING, stretch.rounding)
+    scale = stretch.per_inside * FULL_SCALE
+    for row in range(len(band.codes)):
+        first, second = load(band.projection, 2 * row * LANES), load(band.projection, (2 * row + 1) * LANES)
+        store(band.codes, row * LANES, pair(first * scale, second * scale))
 
 
 @inlined
-def _judge_quad(band: Band, tile: Tile, stretch: _Stretch, quad: int, template: int, peak: Vector) -> None:
-    """`peak` bounds all four windows. Only where it reaches the limit is each one bounded alone."""
-    if not_below(peak, load(tile.limits, quad * LANES)):
-        _, templates, directions, _ = band.weights.shape
-        index = (quad - stretch.first_quad) * templates + template
-        estimates = four_dots(band.weights, index * directions * 4, band.projection, 0, directions, LANES)
-        judge(
-            tile, quad, template, estimates, fma(stretch.outside, item(band.outside, index), stretch.rounding)
-        )
-    else:
-        tile.judged[np.uintp(quad)] += 1
+def _lowest_limit(tile: Tile, first: int, quads: int) -> Vector:
+    lowest = load(tile.limits, first * LANES)
+    for quad in range(first + 1, first + quads):
+        lowest = minimum(lowest, load(tile.limits, quad * LANES))
+    return lowest
+
+
+@inlined
+def _amplitudes(band: Band, index: int) -> tuple[Vector, ...]:
+    pairs = len(band.codes)
+    first = second = third = fourth = pair(fill(0.0), fill(0.0))
+    for row in range(pairs):
+        codes, at = load(band.codes, row * LANES), 4 * (index * pairs + row)
+        first = add_paired(codes, item(band.sketches, at), first)
+        second = add_paired(codes, item(band.sketches, at + 1), second)
+        third = add_paired(codes, item(band.sketches, at + 2), third)
+        fourth = add_paired(codes, item(band.sketches, at + 3), fourth)
+    return first, second, third, fourth
+
+
+@inlined
+def _squared(real: Vector, imaginary: Vector) -> Vector:
+    return fma(single(real), single(real), single(imaginary) * single(imaginary))
+
+
+@inlined
+def _list_envelopes(band: Band, span: int, bar: Vector) -> int:
+    """List the templates and lanes whose envelope reaches the bar, and return their number.
+
+    Which ones do cannot be predicted, so these loops have no branches; each is short, so that turns overlap.
+    """
+    templates = band.sketches.shape[1]
+    for template in range(templates):
+        store_four(band.amplitudes, 4 * template, 1, _amplitudes(band, span * templates + template))
+    masks = 0
+    for template in range(templates):
+        first, second, third, fourth = load_four(band.amplitudes, 4 * template, 1)
+        # An amplitude that moves in a line is largest at an end.
+        envelope = maximum(_squared(first, second), _squared(third, fourth))
+        least = maximum(bar - item(band.sketch_errors, span * templates + template), 0.0)
+        lanes = not_below(envelope, least * least)
+        band.kept[0, np.uintp(masks)] = template << LANES | lanes
+        masks += lanes != 0
+    count = number = lanes = 0
+    while number < masks:
+        mask = item(band.kept, number)
+        lanes = lanes if lanes else mask & (1 << LANES) - 1
+        band.kept[1, np.uintp(count)] = (mask >> LANES) * LANES + lowest_bit(lanes)
+        count, lanes = count + 1, lanes & lanes - 1
+        number += lanes == 0
+    return count
+
+
+@inlined
+def _estimates(band: Band, run: int, template: int, lane: int) -> Vector:
+    """For one lane, with a run of shifts side by side."""
+    _, templates, directions, _ = band.weights.shape
+    at = (run * templates + template) * directions * RUN
+    even = load_run(band.weights, at) * item(band.projection, lane)
+    odd = load_run(band.weights, at + RUN) * item(band.projection, LANES + lane)
+    for direction in range(2, directions, 2):
+        weights, amounts = at + direction * RUN, direction * LANES + lane
+        even = fma(load_run(band.weights, weights), item(band.projection, amounts), even)
+        odd = fma(load_run(band.weights, weights + RUN), item(band.projection, amounts + LANES), odd)
+    return even + odd
 
 
 @inlined
 def _screen_span(band: Band, tile: Tile, stretch: _Stretch, span: int, slack: Vector) -> None:
-    _, templates, directions, _ = band.sketches.shape
-    pairs = band.sketch_errors.shape[2]
-    first = stretch.first_quad + 2 * pairs * span
-    for template in range(templates):
-        index = span * templates + template
-        sketch = four_dots(band.sketches, index * directions * 4, band.projection, 0, directions, LANES)
-        for pair in range(pairs):
-            early, late = _sketched_peaks(band.shapes, (template * pairs + pair) * QUAD * 4, sketch)
-            margin = fma(stretch.inside, item(band.sketch_errors, index * pairs + pair), slack)
-            _judge_quad(band, tile, stretch, first + pair, template, early + margin)
-            _judge_quad(band, tile, stretch, first + 2 * pairs - 1 - pair, template, late + margin)
+    shifts, templates = band.outside.shape
+    lags = shifts // len(band.sketches)
+    first = span * lags
+    bar = _lowest_limit(tile, stretch.first_quad + first // QUAD, lags // QUAD) - slack
+    store(band.notes, _BAR, bar)
+    for number in range(_list_envelopes(band, span, bar * stretch.per_inside * band.sketch_unit)):
+        template, lane = divmod(item(band.kept, band.kept.shape[1] + number), LANES)
+        for run in range(first // RUN, -(-(first + lags) // RUN)):
+            estimates = _estimates(band, run, template, lane)
+            steps = not_below(estimates, item(band.notes, _BAR + lane))
+            steps &= (1 << min(lags, RUN)) - 1 << first % RUN
+            store(band.notes, _ESTIMATES, estimates)
+            while steps:
+                step = lowest_bit(steps)
+                steps &= steps - 1
+                shift = run * RUN + step
+                lag = np.uintp(stretch.first_quad * QUAD + shift)
+                beyond = item(band.notes, _OUTSIDE + lane) * item(band.outside, shift * templates + template)
+                bound = item(band.notes, _ESTIMATES + step) + beyond + item(band.notes, _ROUNDING + lane)
+                survives = np.uint32(not bound < tile.limits[lag // np.uintp(QUAD), np.uintp(lane)]) << lane
+                tile.survivors[lag, np.uintp(template)] |= survives
+                tile.busy[lag] |= survives
+
+
+@inlined
+def reduce_block(band: Band, tile: Tile, index: int) -> None:
+    """Turn the tile's first rows into the four numbers of a block."""
+    block = len(band.block_basis)
+    store_four(band.numbers, 4 * index, 1, four_dots(band.block_basis, 0, tile.samples, 0, block, LANES))
 
 
 @routine
 def screen_by_band(band: Band, tile: Tile, quads: int) -> None:
-    block = len(band.block_basis)
-    for index in range(len(band.numbers) // 4):
-        numbers = four_dots(band.block_basis, 0, tile.samples, index * block * LANES, block, LANES)
-        for step in range(4):
-            store(band.numbers, (4 * index + step) * LANES, numbers[step])
-    per_stretch, templates, _, _ = band.weights.shape
+    shifts, templates = band.outside.shape
+    per_stretch = shifts // QUAD
     for first in range(0, quads, per_stretch):
         stretch = _project(band, tile, first)
         slack = fma(stretch.outside, band.most_outside, stretch.rounding)
-        lowest = fill(math.inf)
-        for quad in range(first, first + per_stretch):
-            lowest = minimum(lowest, load(tile.limits, quad * LANES))
         # No estimate exceeds the projection's norm, so in quiet water one test decides the whole stretch.
-        if not_below(stretch.inside + slack, lowest):
+        if not_below(stretch.inside + slack, _lowest_limit(tile, first, per_stretch)):
+            _encode(band, stretch)
             for span in range(len(band.sketches)):
                 _screen_span(band, tile, stretch, span, slack)
-        else:
-            for quad in range(first, first + per_stretch):
-                tile.judged[quad] += templates
+        for quad in range(first, first + per_stretch):
+            tile.judged[np.uintp(quad)] += templates

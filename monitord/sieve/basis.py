@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from monitord.sieve.band import Band
-from monitord.sieve.simd import LANES, aligned
-from monitord.sieve.tile import QUAD, ROUNDOFF
+from monitord.sieve.band import FULL_SCALE, Band
+from monitord.sieve.simd import LANES, RUN, aligned
+from monitord.sieve.tile import ROUNDOFF
 
 _BLOCKS = (8, 16, 32, 64)
 _MOST_DIRECTIONS = 96
@@ -27,7 +27,7 @@ class Fit(NamedTuple):
 
     def sized_for(self, lags: int) -> tuple[Band, int]:
         """The band with room for a tile of `lags`, and the rows that it reads."""
-        shifts, block = len(self.band.weights) * QUAD, len(self.band.block_basis)
+        shifts, block = len(self.band.outside), len(self.band.block_basis)
         blocks = (lags - 1) // shifts * shifts // block + self.band.basis.shape[1] // 4
         return self.band._replace(numbers=aligned((4 * blocks, LANES), np.float32)), blocks * block
 
@@ -36,15 +36,19 @@ def survivor_cycles(length: int) -> float:
     return 80 + length
 
 
+def fit_cycles(count: int, length: int) -> float:
+    """Roughly what `fit_band` takes."""
+    return 3e6 + 2500 * count * (length + 140)
+
+
 def fit_band(templates: np.ndarray, threshold: float) -> Fit | None:
     """The cheapest basis, or None if the templates are too wide in frequency for one to pay."""
     count, length = templates.shape
     size = 1 << (length + 2 * _BLOCKS[-1]).bit_length()
-    correlations = np.fft.irfft(np.abs(np.fft.rfft(templates, size)) ** 2)[:, : _BLOCKS[-1]]
-    blocks = _blocks(correlations.mean(axis=0), _affordable_slack(threshold, count, length))
-    if not blocks:
+    powers = np.abs(np.fft.rfft(templates, size)) ** 2
+    block_basis = _block_basis(np.fft.irfft(powers.mean(axis=0)), _affordable_slack(threshold, count, length))
+    if block_basis is None:
         return None
-    block_basis = blocks[-1][0]
     block = len(block_basis)
     shifts = max(block, 32 if length < 512 else 64)
     if count * shifts * (length + shifts) * 4 // block > _MOST_NUMBERS:
@@ -53,18 +57,18 @@ def fit_band(templates: np.ndarray, threshold: float) -> Fit | None:
     basis = _leading_directions(rows, min(_MOST_DIRECTIONS, 12 + 4 * count, rows.shape[1]))
     weights = (rows @ basis.T).reshape(count, shifts, -1)
     left = np.sqrt(np.maximum(1 - np.cumsum(weights**2, axis=2), 0) * (1 + shifts / length)).max(axis=1)
-    spans = [(len(directions), loss) for directions, loss in blocks if len(directions) <= 32]
+    carriers = powers @ np.linspace(0, np.pi, powers.shape[1]) / powers.sum(axis=1)
+    sketches = {span: _sketch(weights, carriers, span) for span in _BLOCKS if block // 2 <= span <= shifts}
     options = [
-        _Option(directions, span, loss, rows.shape[1] / shifts, left[:, directions - 1])
+        _Option(directions, span, float(sketch.errors.max()), rows.shape[1] / shifts, left[:, directions - 1])
         for directions in range(4, len(basis) + 1, 4)
-        for span, loss in spans
+        for span, sketch in sketches.items()
         if left[:, directions - 1].max() < threshold / 2
     ]
     if not options:
         return None
     best = min(options, key=lambda option: option.cycles(threshold, length))
-    shapes = _shapes(correlations, best.span)
-    band = _pack(block_basis, basis[: best.directions], weights[:, :, : best.directions], shapes)
+    band = _pack(block_basis, basis[: best.directions], weights[:, :, : best.directions], sketches[best.span])
     return Fit(band, best.cycles(threshold, length))
 
 
@@ -74,19 +78,16 @@ def _affordable_slack(threshold: float, count: int, length: int) -> float:
     return min(max(0.45 * deviation / count**0.25, 0.4 * (threshold - 4.5 * deviation)), threshold / 4)
 
 
-def _toeplitz(correlations: np.ndarray, size: int) -> np.ndarray:
-    return correlations[..., np.abs(np.arange(size) - np.arange(size)[:, None])]
-
-
-def _blocks(correlation: np.ndarray, slack: float) -> list[tuple[np.ndarray, float]]:
-    """Four directions, and what they leave of a template, for each block where that is at most `slack`."""
-    found = []
+def _block_basis(correlation: np.ndarray, slack: float) -> np.ndarray | None:
+    """Four directions for the longest block of which they leave at most `slack` of a template."""
+    found = None
     for block in _BLOCKS:
-        energies, directions = np.linalg.eigh(_toeplitz(correlation, block))
-        loss = math.sqrt(max(energies[:-4].sum(), 0) / block)
-        if loss > slack:
+        energies, directions = np.linalg.eigh(
+            correlation[np.abs(np.arange(block) - np.arange(block)[:, None])]
+        )
+        if energies[:-4].sum() > block * slack**2:
             break
-        found.append((directions[:, -4:], loss))
+        found = directions[:, -4:]
     return found
 
 
@@ -126,8 +127,10 @@ class _Option(NamedTuple):
         # A chi-square tail, by Wilson and Hilferty's cube root.
         variance = 2 / (9 * directions)
         stretches = tail(((0.9 * level**2 / directions) ** (1 / 3) - 1 + variance) / math.sqrt(variance))
-        quads = 2 * tail(level - 2 * self.span_loss * math.sqrt(directions))
-        per_template = 4 * directions / self.span + 4 + min(LANES * quads, 1) * (directions + 10)
+        level = max(level - self.span_loss * math.sqrt(directions), 0)
+        envelopes = LANES * min((1.4 + self.span / 50) * math.exp(-(level**2) / 2), 1)
+        each_envelope = 15 + -(-self.span // RUN) * (10 + 1.5 * directions)
+        per_template = (2 * directions + 14 + envelopes * each_envelope) / self.span
         in_vain = tail((threshold - self.left.mean()) * root) - tail(threshold * root)
         tests = min(LANES * stretches + 0.1, 1) * per_template
         return (
@@ -142,45 +145,62 @@ def tail(deviations: float) -> float:
     return math.erfc(deviations / math.sqrt(2)) / 2
 
 
-def _shapes(correlations: np.ndarray, span: int) -> np.ndarray:
-    """(templates, span, 4): the two even and two odd unit shapes that best describe a span of scores."""
-    first_half = _toeplitz(correlations, span)[:, : span // 2]
-    near, mirrored = first_half[:, :, : span // 2], first_half[:, :, : span // 2 - 1 : -1]
-    halves = np.concatenate(
-        [np.linalg.eigh(near + sign * mirrored)[1][:, :, -2:] for sign in (1, -1)], axis=2
+class _Sketch(NamedTuple):
+    amounts: np.ndarray
+    """(templates, spans, 4, directions)"""
+    errors: np.ndarray
+    """(templates, spans, span): the norm of what the shapes leave of each shift's weights."""
+
+
+def _sketch(weights: np.ndarray, carriers: np.ndarray, span: int) -> _Sketch:
+    """Fit each span's weights with a carrier, in radians a lag, whose amplitude changes linearly."""
+    t = np.linspace(-1, 1, span)
+    angles = carriers[:, None, None] * (span - 1) / 2 * t
+    shapes = np.stack(
+        [share * wave(angles) for share in (0.5 - t / 2, 0.5 + t / 2) for wave in (np.cos, np.sin)], 3
     )
-    return np.concatenate([halves, halves[:, ::-1] * (1, 1, -1, -1)], axis=1) / math.sqrt(2)
+    # Weighing the ends more evens the errors out. The ridge keeps the amounts small at any carrier.
+    weighed = shapes.swapaxes(2, 3) * (1 + 2 * t**4)
+    spans = weights.reshape(len(weights), -1, span, weights.shape[2])
+    amounts = np.linalg.inv(weighed @ shapes + 5e-4 * np.eye(4)) @ weighed @ spans
+    return _Sketch(amounts, np.linalg.norm(spans - shapes @ amounts, axis=3))
 
 
-def _pack(block_basis: np.ndarray, basis: np.ndarray, weights: np.ndarray, shapes: np.ndarray) -> Band:
+def _table(table: np.ndarray) -> np.ndarray:
+    packed = aligned(table.shape, np.float32)
+    packed[...] = table
+    return packed
+
+
+def _pack(block_basis: np.ndarray, basis: np.ndarray, weights: np.ndarray, sketch: _Sketch) -> Band:
     (count, _, directions), block, numbers = weights.shape, len(block_basis), basis.shape[1]
     # The basis is orthonormal and the templates have unit norm, each to well within this.
     inexact = numbers * block * 2.0**-48
     outside = np.sqrt(np.maximum(1 - np.square(weights).sum(axis=2), 0) + inexact)
-    span, shapes = shapes.shape[1], shapes[:, None]
-    spans = weights.reshape(count, -1, span, directions)
-    sketches = shapes.swapaxes(2, 3) @ spans
-    errors = np.linalg.norm(spans - shapes @ sketches, axis=3) + 2 * (directions + 8) * span**0.5 * ROUNDOFF
-    errors = np.maximum(errors, errors[:, :, ::-1])[:, :, : span // 2].reshape(count, -1, span // 8, QUAD)
-    tables = (
-        block_basis,
-        basis.reshape(-1, 4, numbers).transpose(0, 2, 1),
-        weights.reshape(count, -1, QUAD, directions).transpose(1, 0, 3, 2),
-        outside.reshape(count, -1, QUAD).max(axis=2).T,
-        sketches.transpose(1, 0, 3, 2),
-        shapes[:, 0, : span // 2],
-        errors.max(axis=3).swapaxes(0, 1),
-    )
-    return Band._make(
-        [
-            *(np.ascontiguousarray(table, np.float32) for table in tables),
-            float(outside.max()),
-            1.05 * (2 * block + math.sqrt(directions) * (numbers + 2) + 2 * directions + 48) * ROUNDOFF,
-            aligned((0, LANES), np.float32),
-            aligned((directions, LANES), np.float32),
-        ]
+    # Dropping the later directions can only shrink a sketch's error.
+    amounts = sketch.amounts[..., :directions]
+    scale = FULL_SCALE / max(np.linalg.norm(amounts, axis=3).max(), 1)
+    codes = np.trunc(amounts * scale).astype(np.int16).reshape(count, -1, 4, directions // 2, 2)
+    # Cutting to int16 moves each of the four dot products; float32 then rounds far less than the 8 allows.
+    cutting = 1.5 * (2 * math.sqrt(directions) + 8) / scale
+    return Band(
+        block_basis=_table(block_basis),
+        basis=_table(basis.reshape(-1, 4, numbers).transpose(0, 2, 1)),
+        weights=_table(weights.reshape(count, -1, RUN, directions).transpose(1, 0, 3, 2)),
+        outside=_table(outside.T),
+        sketches=np.ascontiguousarray(codes.transpose(1, 0, 3, 2, 4)).view(np.int32),
+        sketch_errors=_table((sketch.errors.max(axis=2).T + cutting) * scale * FULL_SCALE),
+        sketch_unit=float(scale * FULL_SCALE),
+        most_outside=float(outside.max()),
+        allowance=1.05 * (2 * block + math.sqrt(directions) * (numbers + 2) + 2 * directions + 48) * ROUNDOFF,
+        numbers=aligned((0, LANES), np.float32),
+        projection=aligned((directions, LANES), np.float32),
+        codes=aligned((directions // 2, LANES), np.int32),
+        amplitudes=aligned((count, 4, LANES), np.int32),
+        notes=aligned((4, LANES), np.float32),
+        kept=np.zeros((2, count * LANES), np.int64),
     )
 
 
-NO_BAND = _pack(np.eye(8, 4), np.eye(4), np.zeros((1, 8, 4)), np.zeros((1, 8, 4)))
+NO_BAND = _pack(np.eye(8, 4), np.eye(4), np.zeros((1, RUN, 4)), _sketch(np.zeros((1, RUN, 4)), np.ones(1), 8))
 """What the search kernel is given, and never reads, on the FFT path."""

@@ -10,7 +10,7 @@ MATCH = np.dtype([("start", np.int64), ("channel", np.int32), ("template", np.in
 MAX_LENGTH = 1 << 18
 """The longest template, in samples: 21 minutes at 200 Hz, or 2.7 s at 96 kHz."""
 
-_FLOAT32 = np.dtype(np.float32)
+FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
 def as_frames(samples: ArrayLike) -> np.ndarray:
     """Samples as (frames, channels): float32 where that holds them exactly, otherwise float64."""
     frames = np.asarray(samples)
-    if frames.dtype is _FLOAT32 and frames.ndim == 2 and frames.size:
+    if frames.dtype is FLOAT32 and frames.ndim == 2 and frames.size:
         return frames
     if frames.ndim not in (1, 2) or frames.dtype.kind not in "iuf" or frames.shape[1:] == (0,):
         raise ValueError(

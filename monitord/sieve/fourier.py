@@ -5,14 +5,26 @@ product does not mind. A long template is cut into pieces, so that a few lags ne
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from monitord.sieve.jit import inlined, routine
-from monitord.sieve.simd import LANES, Vector, aligned, fill, fma, item, load, sqrt, store, times_i
-from monitord.sieve.tile import QUAD, ROUNDOFF, Tile, energies, judge
+from monitord.sieve.simd import (
+    LANES,
+    Vector,
+    aligned,
+    fill,
+    fma,
+    item,
+    load,
+    maximum,
+    not_below,
+    sqrt,
+    times_i,
+)
+from monitord.sieve.tile import QUAD, ROUNDOFF, Tile, energy_at_most, load_four, store_four
 
 _CYCLES_PER_POINT = {64: 8, 256: 10, 1024: 15, 4096: 22, 16384: 36}
 """The sizes on offer, all powers of four, and what each costs a row of lanes."""
@@ -50,6 +62,11 @@ def layouts(length: int, lags: int) -> list[Layout]:
             pieces = -(-length // (size - room))
             found.add(Layout(size, pieces, -(-length // pieces)))
     return sorted(found)
+
+
+@lru_cache(256)
+def cheapest(lags: int, templates: int, length: int) -> Layout:
+    return min(layouts(length, lags), key=lambda layout: layout.cycles(lags, templates))
 
 
 class Fourier(NamedTuple):
@@ -102,18 +119,6 @@ NO_FOURIER = make_fourier(np.zeros((1, 1)), Layout(4, 1, 1))
 
 
 @inlined
-def _load_four(rows: np.ndarray, row: int, step: int) -> tuple[Vector, ...]:
-    at, apart = row * LANES, step * LANES
-    return load(rows, at), load(rows, at + apart), load(rows, at + 2 * apart), load(rows, at + 3 * apart)
-
-
-@inlined
-def _store_four(rows: np.ndarray, row: int, step: int, vectors: tuple[Vector, ...]) -> None:
-    for index in range(4):
-        store(rows, (row + index * step) * LANES, vectors[index])
-
-
-@inlined
 def _turn(vector: Vector, twiddles: np.ndarray, at: int) -> Vector:
     return fma(times_i(vector), item(twiddles, at + 1), vector * item(twiddles, at))
 
@@ -141,7 +146,7 @@ def _split(
     """One radix-4 step of decimation in frequency."""
     quarter = span // 4
     for index in range(quarter):
-        a, b, c, d = _load_four(source, row + index, quarter)
+        a, b, c, d = load_four(source, row + index, quarter)
         even, odd, across = a + c, a - c, times_i(b - d)
         at = 6 * (quarter + index)
         turned = (
@@ -150,7 +155,7 @@ def _split(
             _turn(odd - across, twiddles, at),
             _turn(odd + across, twiddles, at + 4),
         )
-        _store_four(target, to + index, quarter, turned)
+        store_four(target, to + index, quarter, turned)
 
 
 @inlined
@@ -158,14 +163,14 @@ def _merge(rows: np.ndarray, row: int, span: int, twiddles: np.ndarray) -> None:
     """The inverse of `_split`, times four."""
     quarter = span // 4
     for index in range(quarter):
-        a, b, c, d = _load_four(rows, row + index, quarter)
+        a, b, c, d = load_four(rows, row + index, quarter)
         at = 6 * (quarter + index)
         b, c, d = (
             _turn_back(b, twiddles, at + 2),
             _turn_back(c, twiddles, at),
             _turn_back(d, twiddles, at + 4),
         )
-        _store_four(rows, row + index, quarter, _inverse_butterfly(a, b, c, d))
+        store_four(rows, row + index, quarter, _inverse_butterfly(a, b, c, d))
 
 
 @inlined
@@ -191,18 +196,37 @@ def _correlate(fourier: Fourier, template: int) -> None:
         for row in range(end - leaf, end, 4):
             a = b = c = d = fill(0.0)
             for piece in range(pieces):
-                bins = _load_four(fourier.spectra, piece * size + row, 1)
+                bins = load_four(fourier.spectra, piece * size + row, 1)
                 at = 2 * ((template * size + row) * pieces + 4 * piece)
                 a = _multiply_add(bins[0], fourier.templates, at, a)
                 b = _multiply_add(bins[1], fourier.templates, at + 2, b)
                 c = _multiply_add(bins[2], fourier.templates, at + 4, c)
                 d = _multiply_add(bins[3], fourier.templates, at + 6, d)
-            _store_four(fourier.correlation, row, 1, _inverse_butterfly(a, b, c, d))
+            store_four(fourier.correlation, row, 1, _inverse_butterfly(a, b, c, d))
         span = 16
         while span <= size and end & (span - 1) == 0:
             for at in range(end - max(span, leaf), end, span):
                 _merge(fourier.correlation, at, span, fourier.twiddles)
             span *= 4
+
+
+@inlined
+def _judge(tile: Tile, quad: int, template: int, estimates: tuple[Vector, ...], slack: Vector) -> None:
+    """Discard each of a quad's windows whose estimate, plus the slack, is below the limit."""
+    limit = load(tile.limits, quad * LANES) - slack
+    first, second, third, fourth = estimates
+    tile.judged[np.uintp(quad)] += 1
+    if not_below(maximum(maximum(first, second), maximum(third, fourth)), limit):
+        lanes = (
+            not_below(first, limit),
+            not_below(second, limit),
+            not_below(third, limit),
+            not_below(fourth, limit),
+        )
+        for step in range(QUAD):
+            lag = np.uintp(quad * QUAD + step)
+            tile.survivors[lag, np.uintp(template)] = lanes[step]
+            tile.busy[lag] |= lanes[step]
 
 
 @routine
@@ -211,13 +235,13 @@ def screen_by_fourier(fourier: Fourier, tile: Tile, quads: int) -> None:
     for first in range(0, quads, fourier.hop // QUAD):
         for piece in range(pieces):
             _transform(fourier, tile.samples, first * QUAD + piece * fourier.piece, piece)
-        _, whole = energies(tile, first, first + -(-((pieces - 1) * fourier.piece + size) // QUAD))
+        whole = energy_at_most(tile, first, first + -(-((pieces - 1) * fourier.piece + size) // QUAD))
         # A lane shares its rounding with the one that is the other part of the same complex number.
         norm = sqrt(whole)
         rounding = sqrt(fma(times_i(norm), times_i(norm), whole)) * fourier.allowance
         for template in range(len(fourier.templates)):
             _correlate(fourier, template)
             for quad in range(first, min(first + fourier.hop // QUAD, quads)):
-                judge(
-                    tile, quad, template, _load_four(fourier.correlation, (quad - first) * QUAD, 1), rounding
+                _judge(
+                    tile, quad, template, load_four(fourier.correlation, (quad - first) * QUAD, 1), rounding
                 )

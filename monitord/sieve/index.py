@@ -1,6 +1,7 @@
 """Prepare a record once, and search it for many templates."""
 
 from collections.abc import Iterator
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -12,7 +13,9 @@ from monitord.sieve.criterion import MATCH, as_frames, checked_threshold, join, 
 from monitord.sieve.lookup import Lookup
 from monitord.sieve.pages import Geometry, Pages
 from monitord.sieve.shelf import HEAD, Head, map_pages, read_head, write_head, write_pages
+from monitord.sieve.streaming import Sieve
 
+_BLOCK_SAMPLES = 1 << 18
 _APPEND_SAMPLES = 1 << 25
 """A long block is taken in parts of about this size, so that a stored index never needs much memory."""
 
@@ -20,13 +23,15 @@ _APPEND_SAMPLES = 1 << 25
 class SieveIndex:
     """The windows of a record that start at multiples of `hop`, in memory or in a folder.
 
-    A search is complete for any template. It is fast for one whose energy lies in the index's band.
+    A search is complete for any template. It is fastest for one of the index's length whose energy lies in
+    its band; any other is streamed over the stored samples.
     """
 
     def __init__(self, head: Head, folder: Path | None) -> None:
         """Use `build` or `open`."""
         self._folder = folder
         self._pages: list[Pages] = []
+        self._last_page: Pages | None = None
         self._adopt(head)
 
     @classmethod
@@ -93,18 +98,37 @@ class SieveIndex:
 
     def search(self, template: ArrayLike, threshold: float = 0.2) -> np.ndarray:
         """Every match of a template, or of a bank, in the order and with the scores of `Sieve`."""
-        if (length := unit_templates(template).shape[1]) != self.length:
-            raise ValueError(f"the index is for templates of {self.length} samples, not {length}")
-        found = []
-        for number, row in enumerate(np.atleast_2d(template)):
-            lookup = Lookup(self._head.geometry, row, checked_threshold(threshold))
+        matches = join(list(self.matches(template, threshold)))
+        templates = matches["template"].max(initial=0) + 1
+        keys = (matches["start"] * self.channels + matches["channel"]) * templates + matches["template"]
+        return matches.view(f"V{MATCH.itemsize}")[np.argsort(keys)].view(MATCH)
+
+    def matches(self, template: ArrayLike, threshold: float = 0.2) -> Iterator[np.ndarray]:
+        """The same matches in no set order, a part at a time, so that memory does not grow with them."""
+        units, threshold = unit_templates(template), checked_threshold(threshold)
+        geometry = self._head.geometry
+        lookups = [Lookup(geometry, unit[None], threshold) for unit in units if len(unit) == self.length]
+        if not lookups or not all(lookup.pays for lookup in lookups):
+            sieve = Sieve(template, threshold)
+            for block in chain(self._blocks(), [None]):
+                found = sieve.flush() if block is None else sieve.push(block)
+                yield found if geometry.hop == 1 else found[found["start"] % geometry.hop == 0]
+            return
+        for number, lookup in enumerate(lookups):
             first_record = 0
             for pages in self._all_pages():
-                found.append(self._locate(lookup.find(pages), first_record, number))
+                yield from (self._locate(found, first_record, number) for found in lookup.find(pages))
                 first_record += len(pages.samples)
-        matches = join(found)
-        keys = (matches["start"] * self.channels + matches["channel"]) * (number + 1) + matches["template"]
-        return matches.view(f"V{MATCH.itemsize}")[np.argsort(keys)].view(MATCH)
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        """The frames as they were appended."""
+        geometry = self._head.geometry
+        step = max(_BLOCK_SAMPLES // (self.channels * geometry.page_frames), 1)
+        for pages in self._pages:
+            rows = pages.samples.reshape(-1, self.channels, geometry.row)[:, :, : geometry.page_frames]
+            for first in range(0, len(rows), step):
+                yield rows[first : first + step].swapaxes(1, 2).reshape(-1, self.channels)
+        yield self._head.tail
 
     def _locate(self, matches: np.ndarray, first_record: int, template: int) -> np.ndarray:
         geometry = self._head.geometry
@@ -142,7 +166,7 @@ class SieveIndex:
         if self._folder and head.pages:
             self._pages = [map_pages(self._folder, head)]
         self._head = head
-        self._last_page: Pages | None = None
+        self._last_page = None
 
 
 def _read_only(pages: Pages) -> Pages:

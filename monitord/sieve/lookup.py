@@ -1,6 +1,7 @@
 """Search the pages of an index for one template."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from monitord.sieve.band import four_dots
 from monitord.sieve.basis import survivor_cycles, tail
-from monitord.sieve.criterion import MATCH, join, unit_templates
+from monitord.sieve.criterion import MATCH
 from monitord.sieve.jit import inlined, kernel
 from monitord.sieve.pages import ENTRIES, Geometry, Pages
 from monitord.sieve.scoring import Scorer, make_scorer, score
 from monitord.sieve.simd import LANES, fma, item, load, lowest_bit, not_below, prefetch
-from monitord.sieve.streaming import Sieve
 from monitord.sieve.tile import QUAD, ROUNDOFF
 
 _QUEUE = 32
@@ -36,13 +36,12 @@ class _Query(NamedTuple):
 class Lookup:
     """A match's `start` is the flat index of its window in the pages' samples, and its order is not set."""
 
-    def __init__(self, geometry: Geometry, template: np.ndarray, threshold: float) -> None:
-        self._geometry, self._template, self._threshold = geometry, template, threshold
-        unit = unit_templates(template)
+    def __init__(self, geometry: Geometry, unit: np.ndarray, threshold: float) -> None:
+        """`unit` is a bank of one template."""
+        self._geometry, self._threshold = geometry, threshold
         self._scorer = make_scorer(unit, threshold)
         self._query = _make_query(geometry, unit[0]) if self._pays(outside=0.0) else None
-        if self._query and not self._pays(float(self._query.outside.max())):
-            self._query = None
+        self.pays = self._query is not None and self._pays(float(self._query.outside.max()))
 
     def _pays(self, outside: float) -> bool:
         """False where a template is so long, or so far outside the band, that streaming is faster."""
@@ -51,29 +50,20 @@ class Lookup:
         cycles = 2 * len(self._geometry.bins) + survivors * survivor_cycles(length)
         return cycles < _STREAMING_CYCLES * self._geometry.hop
 
-    def find(self, pages: Pages) -> np.ndarray:
-        return self._look_up(pages, self._query) if self._query else self._stream(pages)
-
-    def _look_up(self, pages: Pages, query: _Query) -> np.ndarray:
+    def find(self, pages: Pages) -> Iterator[np.ndarray]:
         queue = np.empty(_QUEUE + ENTRIES * self._geometry.shifts, np.int64)
-        found, record = [], 0
+        record = 0
         while record < len(pages.samples):
             matches = np.empty(len(queue) + (1 << 15), MATCH)
-            record, matched = _look_up(pages, record, query, self._scorer, queue, matches)
-            found.append(matches[:matched].copy())
-        return join(found)
-
-    def _stream(self, pages: Pages) -> np.ndarray:
-        sieve = Sieve(self._template, self._threshold)
-        matches = join([sieve.push(pages.samples.reshape(-1)), sieve.flush()])
-        offsets = matches["start"] % self._geometry.row
-        return matches[(offsets < self._geometry.page_frames) & (offsets % self._geometry.hop == 0)]
+            record, matched = _look_up(pages, record, self._query, self._scorer, queue, matches)
+            yield matches[:matched].copy()
 
 
 def _make_query(geometry: Geometry, unit: np.ndarray) -> _Query:
     margin = np.zeros(geometry.stretch - geometry.length)
     placed = sliding_window_view(np.concatenate([margin, unit, margin]), geometry.stretch)[:: -geometry.hop]
-    inside, outside = geometry.project(placed)
+    columns, outside = geometry.project(placed.T)
+    inside = columns.T
     shifts, dimensions = inside.shape
     weights = np.zeros((-(-shifts // QUAD) * QUAD, dimensions), np.float32)
     weights[:shifts] = inside

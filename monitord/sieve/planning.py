@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from monitord.sieve.band import Band
-from monitord.sieve.basis import NO_BAND, Fit, fit_band, survivor_cycles
+from monitord.sieve.basis import NO_BAND, Fit, fit_band, fit_cycles, survivor_cycles
 from monitord.sieve.criterion import Counts
-from monitord.sieve.fourier import NO_FOURIER, Fourier, Layout, layouts, make_fourier
+from monitord.sieve.fourier import NO_FOURIER, Fourier, Layout, cheapest, layouts, make_fourier
 from monitord.sieve.simd import LANES, SQUARE
 from monitord.sieve.sweep import Scratch, make_scratch
 from monitord.sieve.tile import QUAD, Tile, make_tile
@@ -38,6 +38,8 @@ class Planner:
         self._templates = templates
         self._threshold = threshold
         self._resting = 0
+        self._unpaid_cycles = fit_cycles(*templates.shape)
+        """A basis is fitted only once the FFT has cost as much, so that a short stream never pays for one."""
         self._plans: dict[tuple[int, np.dtype, bool], Plan] = {}
         self._fourier: tuple[Layout, Fourier] | None = None
 
@@ -48,14 +50,21 @@ class Planner:
     def batch_lags(self, channels: int) -> int:
         """The lags in a lane that are worth waiting for: whole hops of the most efficient transform."""
         count, length = self._templates.shape
-        most = max(min(max(4 * length, 1024), _BATCH_SAMPLES // max(channels, LANES)), length // 2, 256)
+        # Few channels make one tile a batch, so theirs is longer, to spread the cost of the call.
+        least = 1024 if channels > 4 * LANES else 2048
+        most = max(min(max(4 * length, least), _BATCH_SAMPLES // max(channels, LANES)), length // 2, 256)
         fitting = (layout for layout in layouts(length, most) if layout.hop <= most)
         hop = min(fitting, key=lambda layout: layout.cycles(1, count) / layout.hop).hop
         return most // hop * hop
 
-    def plan(self, lags: int, dtype: np.dtype) -> Plan:
+    def plan(self, lags: int, tiles: int, dtype: np.dtype) -> Plan:
         """For tiles of at most `lags` lags."""
-        key = (-(-lags // QUAD) * QUAD, dtype, self._resting == 0)
+        lags = -(-lags // QUAD) * QUAD
+        if self._unpaid_cycles > 0:
+            self._unpaid_cycles -= tiles * cheapest(lags, *self._templates.shape).cycles(
+                lags, len(self._templates)
+            )
+        key = (lags, dtype, self._resting == 0 and self._unpaid_cycles <= 0)
         if key not in self._plans:
             if len(self._plans) == 3:
                 del self._plans[next(iter(self._plans))]
@@ -73,7 +82,7 @@ class Planner:
 
     def _make(self, lags: int, dtype: np.dtype, try_band: bool) -> Plan:
         count, length = self._templates.shape
-        layout = min(layouts(length, lags), key=lambda layout: layout.cycles(lags, count))
+        layout = cheapest(lags, count, length)
         fit = self._fit if try_band else None
         spare_cycles = layout.cycles(lags, count) - fit.cycles_per_lag * lags if fit else 0
         if fit and spare_cycles > 0:
@@ -84,5 +93,9 @@ class Planner:
             band, fourier, rows = NO_BAND, self._fourier[1], layout.rows(lags)
         rows = (rows // SQUARE + 1) * SQUARE
         return Plan(
-            band, fourier, make_tile(rows, lags, count), make_scratch(rows, count, dtype), spare_cycles
+            band,
+            fourier,
+            make_tile(rows, lags, count, length),
+            make_scratch(rows, count, dtype),
+            spare_cycles,
         )

@@ -64,13 +64,14 @@ def _repeat(builder: Any, scalar: Any, count: int) -> Any:
     return _shuffle(builder, one, one, [0] * count)
 
 
+def _call(builder: Any, name: str, result: Any, operands: Any) -> Any:
+    prototype = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}"), operands)
+
+
 def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
-    name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
-    function = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(kind, [kind] * len(vectors)), name
-    )
-    return builder.call(function, vectors)
+    return _call(builder, f"{name}.v{kind.count}{kind.element.intrinsic_name}", kind, vectors)
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, kind: Any) -> Any:
@@ -123,9 +124,12 @@ def _conversion(dtype: Any, element: Any) -> Any:
     return _operation(1, emit, lambda kind: _VectorType(dtype, kind.count))
 
 
-def _not_below(builder: Any, first: Any, second: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_unordered(">=", first, second), ir.IntType(first.type.count))
-    return builder.zext(bits, ir.IntType(64))
+def _bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), ir.IntType(64))
+
+
+def _mask(kind: _VectorType) -> Any:
+    return types.int64
 
 
 def _finite_or_zero(builder: Any, vector: Any) -> Any:
@@ -137,6 +141,20 @@ def _times_i(builder: Any, vector: Any) -> Any:
     half = vector.type.count // 2
     real, imaginary = (_shuffle(builder, vector, vector, [*range(at, at + half)]) for at in (0, half))
     return _shuffle(builder, builder.fneg(imaginary), real, [*range(2 * half)])
+
+
+def _pair(builder: Any, first: Any, second: Any) -> Any:
+    kind = ir.VectorType(_INT, first.type.count)
+    low, high = (builder.fptosi(vector, kind) for vector in (first, second))
+    return builder.or_(builder.and_(low, kind(0xFFFF)), builder.shl(high, kind(16)))
+
+
+def _add_paired(builder: Any, first: Any, second: Any, summed: Any) -> Any:
+    count = 2 * first.type.count
+    halves = (builder.bitcast(vector, ir.VectorType(ir.IntType(16), count)) for vector in (first, second))
+    products = builder.mul(*(builder.sext(vector, ir.VectorType(_INT, count)) for vector in halves))
+    even, odd = (_shuffle(builder, products, products, [*range(at, count, 2)]) for at in (0, 1))
+    return builder.add(summed, builder.add(even, odd))
 
 
 def _total(builder: Any, vector: Any) -> Any:
@@ -160,10 +178,18 @@ minimum = _operation(2, lambda builder, a, b: builder.select(builder.fcmp_ordere
 single = _conversion(types.float32, ir.FloatType())
 double = _conversion(types.float64, ir.DoubleType())
 finite_or_zero = _operation(1, _finite_or_zero)
-not_below = _operation(2, _not_below, lambda kind: types.int64)
+not_below = _operation(2, lambda builder, a, b: _bits(builder, builder.fcmp_unordered(">=", a, b)), _mask)
 """One bit a lane, clear only where a < b. So a NaN in a bound could never discard a window."""
+nonzero = _operation(
+    1, lambda builder, vector: _bits(builder, builder.icmp_unsigned("!=", vector, vector.type(None))), _mask
+)
+"""One bit for each lane of integers."""
 times_i = _operation(1, _times_i)
 """Multiplies by i, with the first half of the lanes as real parts and the second as imaginary."""
+pair = _operation(2, _pair, lambda kind: _VectorType(types.int32, kind.count))
+"""Two floats, each cut toward zero to an int16, in one int32."""
+add_paired = _operation(3, _add_paired)
+"""The dot product of two such pairs, plus c: twice the products of `fma` in the same time."""
 total = _operation(1, _total, lambda kind: kind.dtype)
 
 
@@ -193,16 +219,6 @@ def fill(typing: Any, value: Any) -> Any:
     return _VectorType(types.float32, LANES)(types.float32), emit
 
 
-def _masked(builder: Any, name: str, kind: Any, result: Any, operands: list[Any]) -> Any:
-    name = f"llvm.masked.{name}.v{RUN}{kind.element.intrinsic_name}.p0"
-    prototype = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), operands)
-
-
-def _first_lanes(builder: Any, count: Any) -> Any:
-    return builder.icmp_signed("<", ir.VectorType(_INT, RUN)([*range(RUN)]), _repeat(builder, count, RUN))
-
-
 @intrinsic
 def load_short_run(typing: Any, array: Any, index: Any, count: Any, padding: Any) -> Any:
     """`count` samples, then `padding`. Memory past them is not touched."""
@@ -210,27 +226,13 @@ def load_short_run(typing: Any, array: Any, index: Any, count: Any, padding: Any
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
         pointer = _pointer(context, builder, array, args[0], args[1], kind)
-        operands = [pointer, _INT(1), _first_lanes(builder, args[2]), _repeat(builder, args[3], RUN)]
-        return _masked(builder, "load", kind, kind, operands)
+        wanted = builder.icmp_signed(
+            "<", ir.VectorType(_INT, RUN)([*range(RUN)]), _repeat(builder, args[2], RUN)
+        )
+        operands = [pointer, _INT(1), wanted, _repeat(builder, args[3], RUN)]
+        return _call(builder, f"masked.load.v{RUN}{kind.element.intrinsic_name}.p0", kind, operands)
 
     return _VectorType(array.dtype, RUN)(array, types.intp, types.int32, array.dtype), emit
-
-
-@intrinsic
-def store_short_run(typing: Any, array: Any, index: Any, count: Any, run: Any) -> Any:
-    """The first `count` samples of a run."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = _pointer(context, builder, array, args[0], args[1], args[3].type)
-        _masked(
-            builder,
-            "store",
-            args[3].type,
-            ir.VoidType(),
-            [args[3], pointer, _INT(1), _first_lanes(builder, args[2])],
-        )
-
-    return types.void(array, types.intp, types.int32, run), emit
 
 
 @intrinsic
@@ -275,14 +277,8 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start reading a cache line. Any address is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        operands = [
-            _pointer(context, builder, array, args[0], args[1], ir.IntType(8)),
-            _INT(0),
-            _INT(2),
-            _INT(1),
-        ]
-        prototype = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"), operands)
+        pointer = _pointer(context, builder, array, args[0], args[1], ir.IntType(8))
+        _call(builder, "prefetch.p0", ir.VoidType(), [pointer, _INT(0), _INT(2), _INT(1)])
 
     return types.void(array, types.intp), emit
 

@@ -4,10 +4,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitord.sieve.backlog import Backlog, slices
-from monitord.sieve.criterion import MATCH, Counts, as_frames, checked_threshold, join, unit_templates
+from monitord.sieve.criterion import (
+    FLOAT32,
+    MATCH,
+    Counts,
+    as_frames,
+    checked_threshold,
+    join,
+    unit_templates,
+)
 from monitord.sieve.planning import Planner
 from monitord.sieve.scoring import make_scorer
-from monitord.sieve.sweep import DISCARDED, MATCHED, SCORED, Batch, in_order, sweep
+from monitord.sieve.sweep import DISCARDED, MATCHED, Batch, in_order, sweep
 
 _NO_MATCHES = np.empty(0, MATCH)
 _FIRST_ROOM_FRAMES = 256
@@ -36,6 +44,20 @@ class Sieve:
 
     def push(self, block: ArrayLike) -> np.ndarray:
         """Take (frames, channels) samples. Windows are decided in batches, so some may be held back."""
+        backlog = self._backlog
+        # Small blocks come by the million, so those that fit as they are skip every further call.
+        if backlog is not None and type(block) is np.ndarray and block.dtype is FLOAT32:
+            shape, rows = block.shape, backlog.rows
+            if (
+                len(shape) == 2
+                and shape[1] == backlog.channels
+                and (end := rows + shape[0]) < backlog.capacity
+            ):
+                if backlog.plain is None:
+                    backlog.append(block)
+                else:
+                    backlog.plain[rows:end], backlog.rows = block, end
+                return _NO_MATCHES
         frames = as_frames(block)
         if self._ended:
             raise ValueError("the stream has ended; start a new search")
@@ -89,7 +111,7 @@ class Sieve:
 
     def _sweep(self, backlog: Backlog, lags: int) -> Counts:
         lane_lags = -(-lags // backlog.slices)
-        plan = self._planner.plan(lane_lags, backlog.groups.dtype)
+        plan = self._planner.plan(lane_lags, len(backlog.groups), backlog.groups.dtype)
         batch = Batch(backlog.channels, lags, lane_lags, plan.by_band)
         arguments = backlog.groups, batch, plan.band, plan.fourier, self._scorer, plan.tile, plan.scratch
         tally = np.zeros(4, np.int64)
@@ -98,6 +120,6 @@ class Sieve:
             self._found = np.empty(4 * needed, MATCH)
             self._found[: len(kept)] = kept
         windows = lags * backlog.channels * len(self.templates)
-        counts = Counts(windows, int(tally[DISCARDED]), int(tally[SCORED]), int(tally[MATCHED]))
+        counts = Counts(windows, *tally.tolist()[DISCARDED:])
         self._planner.learn(plan, counts, len(backlog.groups))
         return counts

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitord.sieve.band import Band, screen_by_band
+from monitord.sieve.band import Band, reduce_block, screen_by_band
 from monitord.sieve.fourier import Fourier, screen_by_fourier
 from monitord.sieve.jit import inlined, kernel, routine
 from monitord.sieve.scoring import Scorer, score
@@ -12,14 +12,18 @@ from monitord.sieve.simd import (
     LANES,
     SQUARE,
     aligned,
+    fill,
     item,
-    load_short_run,
+    load,
+    load_run,
     lowest_bit,
     move_down,
-    store_short_run,
+    nonzero,
+    not_below,
+    store,
     transpose,
 )
-from monitord.sieve.tile import QUAD, Tile, set_limits, stage
+from monitord.sieve.tile import QUAD, Tile, fill_rows, offset_and_scale, set_limits
 
 GROUPS, DISCARDED, SCORED, MATCHED = range(4)
 """The places in a tally."""
@@ -43,16 +47,18 @@ class Scratch(NamedTuple):
     """(LANES, rows): raw samples in time order, copied only where a window survives."""
     copied: np.ndarray
     """(LANES,): the row at which each stream's copy ends."""
+    busy_lags: np.ndarray
     queue: np.ndarray
     """Survivors that wait for their score."""
 
 
 def make_scratch(rows: int, templates: int, dtype: np.dtype) -> Scratch:
     return Scratch(
-        aligned((rows, LANES), dtype),
+        aligned((rows + 1, LANES), dtype),
         # An odd number of cache lines to a stream keeps the lanes from competing for the same cache sets.
         aligned((LANES, rows // 32 * 32 + 48), dtype),
         np.zeros(LANES, np.int64),
+        np.empty(rows, np.int64),
         np.empty(_QUEUE + LANES * templates, _SURVIVOR),
     )
 
@@ -73,24 +79,42 @@ def _slice(frames: np.ndarray, batch: Batch, length: int, sliced: np.ndarray) ->
     for row in range(done, rows):
         for part in range(slices):
             frame = min(part * batch.lane_lags + row, frames_held - 1)
-            run = load_short_run(frames, frame * channels, channels, 0)
-            store_short_run(sliced, row * LANES + part * channels, channels, run)
+            # What a run holds past the frame is overwritten by the next, or lands in a lane that is not used.
+            store(sliced, row * LANES + part * channels, load_run(frames, frame * channels))
+
+
+@routine
+def _stage(tile: Tile, band: Band, by_band: bool, raw: np.ndarray, rows: int) -> None:
+    """The band screen needs only each block's four numbers, so its blocks pass through the same few rows."""
+    quads, blocks = len(tile.sums), len(band.numbers) // 4
+    step = len(band.block_basis) // QUAD if by_band else quads
+    # A sample of the rows nearly always gives a good scale. All of them give one that puts lanes in [-1, 1].
+    for stride in (rows // 32 | 1, 1):
+        frame, energy = offset_and_scale(raw, rows, stride), fill(0.0)
+        for block in range(-(-quads // step)):
+            end = min((block + 1) * step, quads)
+            energy = energy + fill_rows(tile, raw, rows, range(block * step, end), frame, stride == 1)
+            if block < blocks:
+                reduce_block(band, tile, block)
+        if stride == 1 or not not_below(energy, 4.0 * QUAD * quads):
+            return
 
 
 @inlined
-def _start_streams(tile: Tile, raw: np.ndarray, scratch: Scratch, lags: int, length: int) -> None:
-    """Where survivors are many, turning the whole tile costs less than gathering each one's window."""
-    rows, pitch = lags + length - 1, scratch.streams.shape[1]
-    busy_quads = 0
-    for lag in range(0, lags, QUAD):
-        busy_quads += (
-            item(tile.busy, lag)
-            | item(tile.busy, lag + 1)
-            | item(tile.busy, lag + 2)
-            | item(tile.busy, lag + 3)
-            > 0
-        )
-    turn = busy_quads * length > 8 * rows
+def _list_busy_lags(tile: Tile, busy_lags: np.ndarray) -> int:
+    count = 0
+    for first in range(0, len(tile.busy), LANES):
+        bits = nonzero(load(tile.busy, first))
+        while bits:
+            busy_lags[np.uintp(count)] = first + lowest_bit(bits)
+            count, bits = count + 1, bits & bits - 1
+    return count
+
+
+@inlined
+def _start_streams(raw: np.ndarray, scratch: Scratch, rows: int, wanted: int) -> None:
+    """Where survivors want many samples, turning the whole tile costs less than gathering each window."""
+    turn, pitch = wanted > 16 * rows, scratch.streams.shape[1]
     scratch.copied[:] = rows if turn else 0
     for row in range(0, rows if turn else 0, SQUARE):
         for lane in range(0, LANES, SQUARE):
@@ -149,15 +173,15 @@ def _score_survivors(
     first_channel = tally[GROUPS] * LANES
     width = min(batch.channels - first_channel, LANES)
     scored, matched = 0, tally[MATCHED]
-    _start_streams(tile, raw, scratch, batch.lane_lags, scorer.length)
-    lag, end = 0, -(-batch.lane_lags // QUAD) * QUAD
-    while lag < end:
+    number, busy = 0, _list_busy_lags(tile, scratch.busy_lags)
+    _start_streams(raw, scratch, batch.lane_lags + scorer.length - 1, busy * scorer.length)
+    while number < busy:
         # Finding survivors is all branches and scoring them has none, so each goes faster in its own loop.
         queued = 0
-        while lag < end and queued < _QUEUE:
-            if item(tile.busy, lag):
-                queued = _queue_survivors(tile, raw, scratch, batch, scorer.length, width, lag, queued)
-            lag += 1
+        while number < busy and queued < _QUEUE:
+            lag = item(scratch.busy_lags, number)
+            queued = _queue_survivors(tile, raw, scratch, batch, scorer.length, width, lag, queued)
+            number += 1
         for survivor in scratch.queue[:queued]:
             value = score(scorer, survivor.template, scratch.streams, survivor.at)
             match = matches[np.uintp(min(matched, len(matches) - 1))]
@@ -204,7 +228,7 @@ def sweep(
         if width < LANES:
             _slice(raw, batch, length, scratch.sliced)
             raw = scratch.sliced
-        stage(tile, raw, batch.lane_lags + length - 1)
+        _stage(tile, band, batch.by_band, raw, batch.lane_lags + length - 1)
         set_limits(tile, raw, batch.lane_lags, length, scorer.threshold)
         if batch.by_band:
             screen_by_band(band, tile, quads)
@@ -226,10 +250,13 @@ def sweep(
 def in_order(matches: np.ndarray, decided: int, places: np.ndarray, ordered: np.ndarray) -> None:
     """A stable counting sort by start; channels and templates are in order already. `places` is zeros."""
     for match in matches:
-        places[match.start + 1] += 1
-    for lag in range(1, len(places)):
-        places[lag] += places[lag - 1]
+        places[np.uintp(match.start + 1)] += 1
+    before = 0
+    for lag in range(len(places)):
+        places[lag] = before = before + places[lag]
     for match in matches:
-        ordered[places[match.start]] = match
-        ordered[places[match.start]].start += decided
-        places[match.start] += 1
+        start = np.uintp(match.start)
+        place = ordered[np.uintp(places[start])]
+        place.start, place.channel = match.start + decided, match.channel
+        place.template, place.score = match.template, match.score
+        places[start] += 1

@@ -13,7 +13,6 @@ from monitord.sieve.simd import (
     LANES,
     Vector,
     aligned,
-    double,
     fill,
     finite_or_zero,
     fma,
@@ -23,6 +22,7 @@ from monitord.sieve.simd import (
     maximum,
     minimum,
     not_below,
+    prefetch,
     single,
     sqrt,
     store,
@@ -33,17 +33,26 @@ QUAD = 4
 
 ROUNDOFF = 2.0**-24
 
+_AHEAD = 32 * LANES
+"""Samples between a prefetch and their use."""
+
 _LONGEST_STEP = 64
 """A screen may look at this many lags at once, so a tile has room for a whole number of such steps."""
+
+
+_TINY = 2.0**-60
+"""More than underflow can change any energy."""
 
 
 class Tile(NamedTuple):
     samples: np.ndarray
     """(rows, LANES): each lane less an offset, scaled to a root mean square below 2."""
     sums: np.ndarray
-    """(quads + 1, 2, LANES): running sums of the samples and of their squares."""
-    doubt: np.ndarray
-    """(LANES,): the most that rounding in the running sums can change an energy."""
+    """(quads, 2, LANES): each quad's sum, and its sum of squares."""
+    core: int
+    """The quads that four neighbouring windows share: all but the first and the last of theirs."""
+    cores: np.ndarray
+    """(lag quads, 2, LANES): the sums over each core."""
     limits: np.ndarray
     """(lag quads, LANES): at most the threshold times the norm of any of the quad's windows."""
     survivors: np.ndarray
@@ -54,12 +63,13 @@ class Tile(NamedTuple):
     """(lag quads,): the templates that a screen has decided."""
 
 
-def make_tile(rows: int, lags: int, templates: int) -> Tile:
+def make_tile(rows: int, lags: int, templates: int, length: int) -> Tile:
     lags = -(-lags // _LONGEST_STEP) * _LONGEST_STEP
     return Tile(
         aligned((rows, LANES), np.float32),
-        aligned((rows // QUAD + 1, 2, LANES), np.float64),
-        aligned((LANES,), np.float64),
+        aligned((rows // QUAD, 2, LANES), np.float32),
+        max(length // QUAD - 1, 0),
+        aligned((lags // QUAD, 2, LANES), np.float32),
         aligned((lags // QUAD, LANES), np.float32),
         np.zeros((lags, templates), np.uint32),
         np.zeros(lags, np.uint32),
@@ -68,7 +78,19 @@ def make_tile(rows: int, lags: int, templates: int) -> Tile:
 
 
 @inlined
-def _offset_and_scale(raw: np.ndarray, rows: int, step: int) -> tuple[Vector, Vector]:
+def load_four(rows: np.ndarray, row: int, step: int) -> tuple[Vector, ...]:
+    at, apart = row * LANES, step * LANES
+    return load(rows, at), load(rows, at + apart), load(rows, at + 2 * apart), load(rows, at + 3 * apart)
+
+
+@inlined
+def store_four(rows: np.ndarray, row: int, step: int, vectors: tuple[Vector, ...]) -> None:
+    for index in range(4):
+        store(rows, (row + index * step) * LANES, vectors[index])
+
+
+@inlined
+def offset_and_scale(raw: np.ndarray, rows: int, step: int) -> tuple[Vector, Vector]:
     """From every `step`th row. Both apply to halved samples, whose differences cannot overflow."""
     low = high = finite_or_zero(load(raw, 0))
     mean, share = low * 0.0, 1 / -(-rows // step)
@@ -80,42 +102,38 @@ def _offset_and_scale(raw: np.ndarray, rows: int, step: int) -> tuple[Vector, Ve
 
 
 @inlined
-def _fill(tile: Tile, raw: np.ndarray, rows: int, offset: Vector, scale: Vector) -> Vector:
-    """Return each lane's energy."""
-    sums = squares = double(fill(0.0))
-    for quad in range(len(tile.samples) // QUAD):
-        quad_sum = quad_squares = fill(0.0)
+def fill_rows(
+    tile: Tile, raw: np.ndarray, rows: int, quads: range, frame: tuple[Vector, Vector], careful: bool
+) -> Vector:
+    """Put these quads of raw samples in the tile's first rows, and return their energy.
+
+    Past `rows`, the last row repeats. With care, a sample that is not finite counts as zero.
+    """
+    offset, scale = frame
+    energy, to = fill(0.0), 0
+    for quad in quads:
+        summed = squares = fill(0.0)
         for step in range(QUAD):
-            row = quad * QUAD + step
-            sample = single(fma(finite_or_zero(load(raw, min(row, rows - 1) * LANES)), 0.5, offset) * scale)
-            store(tile.samples, row * LANES, sample)
-            quad_sum, quad_squares = quad_sum + sample, fma(sample, sample, quad_squares)
-        sums, squares = sums + double(quad_sum), squares + double(quad_squares)
-        store(tile.sums, (2 * quad + 2) * LANES, sums)
-        store(tile.sums, (2 * quad + 3) * LANES, squares)
-    return squares
-
-
-@routine
-def stage(tile: Tile, raw: np.ndarray, rows: int) -> None:
-    """Fill the tile from `rows` of raw samples. Past them, the last row repeats."""
-    # A sample of the rows nearly always gives a good scale. All of them give one that puts lanes in [-1, 1].
-    for step in (rows // 32 | 1, 1):
-        offset, scale = _offset_and_scale(raw, rows, step)
-        squares = _fill(tile, raw, rows, offset, scale)
-        store(tile.doubt, 0, fma(squares, len(tile.samples) * 2.0**-51, 2.0**-60))
-        if not not_below(squares, 4.0 * len(tile.samples)):
-            return
+            at = min(quad * QUAD + step, rows - 1) * LANES
+            for line in range(0, LANES, 16):
+                prefetch(raw, at + line + _AHEAD)
+            sample = load(raw, at)
+            staged = single(fma(finite_or_zero(sample) if careful else sample, 0.5, offset) * scale)
+            store(tile.samples, (to + step) * LANES, staged)
+            summed, squares = summed + staged, fma(staged, staged, squares)
+        store(tile.sums, 2 * quad * LANES, summed)
+        store(tile.sums, (2 * quad + 1) * LANES, squares)
+        energy, to = energy + squares, to + QUAD
+    return energy
 
 
 @inlined
-def energies(tile: Tile, first: int, end: int) -> tuple[Vector, Vector]:
-    """Of a run of quads: a lower bound on the energy about its mean, and an upper one on that about zero."""
-    sums = load(tile.sums, 2 * end * LANES) - load(tile.sums, 2 * first * LANES)
-    squares = load(tile.sums, (2 * end + 1) * LANES) - load(tile.sums, (2 * first + 1) * LANES)
-    centred = fma(sums * sums, -1 / (QUAD * max(end - first, 1)), squares)
-    error = fma(squares, 32 * ROUNDOFF, load(tile.doubt, 0))
-    return maximum(single(centred - error), 0.0), single(squares + error)
+def energy_at_most(tile: Tile, first: int, end: int) -> Vector:
+    """Of a run of quads that holds the first one's core."""
+    squares = load(tile.sums, (2 * first + 1) * LANES) + load(tile.cores, (2 * first + 1) * LANES)
+    for quad in range(first + 1 + tile.core, end):
+        squares = squares + load(tile.sums, (2 * quad + 1) * LANES)
+    return fma(squares, 1 + (2 * (end - first) + 32) * ROUNDOFF, _TINY)
 
 
 @routine
@@ -140,32 +158,32 @@ def _close_dead_quads(limits: np.ndarray, raw: np.ndarray, lane: int, lags: int,
 
 @routine
 def set_limits(tile: Tile, raw: np.ndarray, lags: int, length: int, threshold: float) -> None:
-    """The samples that a quad's four windows share have no more energy about their mean than any of them."""
-    doubtful = 0
-    for quad in range(-(-lags // QUAD)):
-        least, _ = energies(tile, quad + 1, quad + max(length // QUAD, 1))
-        store(tile.limits, quad * LANES, sqrt(least) * threshold)
-        doubtful |= not_below(0.0, least)
-    tile.limits[-(-lags // QUAD) :] = math.inf
+    """The samples that a quad's four windows share have no more energy about their mean than any of them.
+
+    Each core is a sum backward from a split and one forward from it. Nothing is ever taken off a sum, so a
+    quiet window owes nothing to the rounding of a loud one before it.
+    """
+    quads, core, doubtful = -(-lags // QUAD), tile.core, 0
+    kept = 1 - (4 * core + 32) * ROUNDOFF
+    for first in range(0, quads, max(core, 1)):
+        summed = squares = fill(0.0)
+        for quad in range(first + core - 1, first - 1, -1):
+            summed = summed + load(tile.sums, (2 * quad + 2) * LANES)
+            squares = squares + load(tile.sums, (2 * quad + 3) * LANES)
+            if quad < quads:
+                store(tile.cores, 2 * quad * LANES, summed)
+                store(tile.cores, (2 * quad + 1) * LANES, squares)
+        later = later_squares = fill(0.0)
+        for quad in range(first, min(first + max(core, 1), quads)):
+            summed = load(tile.cores, 2 * quad * LANES) + later
+            squares = load(tile.cores, (2 * quad + 1) * LANES) + later_squares
+            store(tile.cores, (2 * quad + 1) * LANES, squares)
+            least = fma(summed * summed, -1 / (QUAD * max(core, 1)), fma(squares, kept, -_TINY))
+            store(tile.limits, quad * LANES, sqrt(maximum(least, 0.0)) * threshold)
+            doubtful |= not_below(0.0, least)
+            later = later + load(tile.sums, 2 * (quad + core + 1) * LANES)
+            later_squares = later_squares + load(tile.sums, (2 * (quad + core + 1) + 1) * LANES)
+    tile.limits[quads:] = math.inf
     while doubtful:
         _close_dead_quads(tile.limits, raw, lowest_bit(doubtful), lags, length)
         doubtful &= doubtful - 1
-
-
-@inlined
-def judge(tile: Tile, quad: int, template: int, estimates: tuple[Vector, ...], slack: Vector) -> None:
-    """Discard each of a quad's windows whose estimate, plus the slack, is below the limit."""
-    limit = load(tile.limits, quad * LANES) - slack
-    first, second, third, fourth = estimates
-    tile.judged[np.uintp(quad)] += 1
-    if not_below(maximum(maximum(first, second), maximum(third, fourth)), limit):
-        lanes = (
-            not_below(first, limit),
-            not_below(second, limit),
-            not_below(third, limit),
-            not_below(fourth, limit),
-        )
-        for step in range(QUAD):
-            lag = np.uintp(quad * QUAD + step)
-            tile.survivors[lag, np.uintp(template)] = lanes[step]
-            tile.busy[lag] |= lanes[step]

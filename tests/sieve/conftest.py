@@ -13,4 +13,5 @@ def path(request, monkeypatch):
         return fit_band(templates, 0.4)._replace(cycles_per_lag=-1e12)
 
     monkeypatch.setattr(planning, "fit_band", fit_at_no_cost if request.param == "band" else lambda *_: None)
+    monkeypatch.setattr(planning, "fit_cycles", lambda *_: 0)
     return request.param

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitord.sieve import ExhaustiveSearch, Sieve, planning
+from monitord.sieve import ExhaustiveSearch, Sieve, basis, planning
 from tests.sieve.oracle import HOSTILE, assert_equals_scan, scores, sea, search, sweeps
 
 
@@ -26,6 +26,7 @@ def test_any_shape_equals_the_scan(seed, channels, length, count, narrow, lags, 
     templates = sweeps(count, length) if narrow and length > 16 else wide
     samples = sea(seed, length + min(lags, 12_000 // channels), channels, templates).astype("f4")
     sieve, table = Sieve(templates, threshold), scores(samples, templates)
+    sieve._planner._unpaid_cycles *= seed % 3 == 0
     matches = search(sieve, samples, block, drain)
     assert_equals_scan(matches, table, threshold)
     assert sieve.counts.windows == sieve.counts.discarded + sieve.counts.scored == table.size
@@ -91,7 +92,23 @@ def test_a_window_made_of_what_the_basis_leaves_out_is_found(monkeypatch):
     templates = clean + 0.012 * whisper
     fit = planning.fit_band(Sieve(templates).templates, 0.5)._replace(cycles_per_lag=-1e12)
     monkeypatch.setattr(planning, "fit_band", lambda *_: fit)
+    monkeypatch.setattr(planning, "fit_cycles", lambda *_: 0)
     assert_found_at_its_own_score(templates, lone_windows(np.tile(whisper, (17, 1)), 9), 9)
+
+
+@pytest.mark.parametrize("span", [8, 16, 32, 64])
+def test_every_span_on_noise_that_fills_the_band(span, monkeypatch):
+    """Such noise leaves no slack outside the band, and gives the envelope's own error its full weight."""
+    monkeypatch.setattr(
+        basis._Option, "cycles", lambda self, *_: -1e12 * (self.span == span) - self.directions
+    )
+    monkeypatch.setattr(planning, "fit_cycles", lambda *_: 0)
+    templates = sweeps(3, 520)
+    noise = np.random.default_rng(span).standard_normal((1500, 18))
+    samples = np.stack([np.convolve(x, templates[0], "valid") for x in noise.T], axis=1).astype("f4")
+    sieve = Sieve(templates, 0.3)
+    assert_equals_scan(search(sieve, samples), scores(samples, templates), 0.3)
+    assert [len(plan.band.sketches) for plan in sieve._planner._plans.values()] == [64 // span]
 
 
 @pytest.mark.parametrize("loudness", [1e2, 1e4, 1e5, 1e6, 1e7])
@@ -118,7 +135,7 @@ def test_twenty_second_templates(channels, block, path):
 
 @pytest.mark.parametrize("size", [64, 256, 1024, 4096, 16384])
 def test_every_transform_size(size, monkeypatch):
-    monkeypatch.setattr(planning, "layouts", lambda *_: [planning.Layout(size, 3, 20)])
+    monkeypatch.setattr(planning, "cheapest", lambda *_: planning.Layout(size, 3, 20))
     monkeypatch.setattr(planning.Planner, "batch_lags", lambda *_: 20_000)
     templates = np.random.default_rng(6).standard_normal((2, 59))
     samples = sea(6, 3 * size, 17, templates)[: size + 300].astype("f4")

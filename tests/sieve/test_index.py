@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitord.sieve import Sieve, SieveIndex, index, lookup
+from monitord.sieve import Sieve, SieveIndex, index, lookup, pages
 from tests.sieve.oracle import HOSTILE, assert_equals_scan, scores, sea, search, sweeps
 
 TEMPLATES = sweeps(2)
@@ -62,6 +62,21 @@ def test_a_window_is_found_at_its_own_score(hop, template, summaries):
         assert_equals_scan(built.search(template, threshold), table, threshold)
 
 
+@pytest.mark.parametrize(("length", "hop"), [(60, 1), (60, 20), (2000, 1), (300, 150)])
+def test_a_template_of_another_length_equals_the_scan(length, hop):
+    templates = sweeps(2, length)
+    samples = sea(2, 7000, 3, templates).astype("f4")
+    matches = build(samples, hop).search(templates, 0.1)
+    assert len(matches)
+    assert_equals_scan(matches, at_hop(scores(samples, templates), hop), 0.1)
+
+
+def test_summaries_by_transform_equal_the_scan(summaries, monkeypatch):
+    monkeypatch.setattr(pages, "_BASIS_NUMBERS", 0)
+    samples = sea(2, 3000, 2, TEMPLATES).astype("f4")
+    assert_equals_scan(build(samples).search(TEMPLATES, 0.2), scores(samples, TEMPLATES), 0.2)
+
+
 def test_more_matches_than_one_buffer_holds(summaries):
     samples = sea(3, 30_000, 3, TEMPLATES).astype("f4")
     matches = build(samples).search(TEMPLATES[0], 1e-3)
@@ -115,7 +130,6 @@ def test_mistakes_are_named(tmp_path):
     samples = np.ones((500, 2), "f4")
     built = build(samples, path=tmp_path)
     for mistake, words in [
-        (lambda: built.search(TEMPLATES[0, :100]), "140 samples, not 100"),
         (lambda: built.search(TEMPLATES, 0), "threshold"),
         (lambda: built.append(samples[:, :1]), "2 channels, not 1"),
         (lambda: built.append(samples.astype("f8")), "would round"),

@@ -129,12 +129,23 @@ def test_noise_and_gaps_are_discarded_not_scored(path):
 def test_it_leaves_the_band_screen_when_that_discards_little_and_returns_later(monkeypatch):
     paths, plan = [], planning.Planner.plan
     monkeypatch.setattr(planning.Planner, "plan", lambda *args: paths.append((p := plan(*args)).by_band) or p)
+    monkeypatch.setattr(planning, "fit_cycles", lambda *_: 0)
     noise = sea(8, 12_000, 32, TEMPLATES, calls=0)
     # A drift fills the energy outside the band, but not that about each window's own mean.
     noise[:2000] += 2000 * np.sign(np.arange(2000) % 400 - 200.5)[:, None]
     search(Sieve(TEMPLATES, 0.4), noise.astype("f4"), 400, drain=True)
     assert paths[:2] == [True, False]
     assert paths[-1]
+
+
+def test_a_basis_is_fitted_only_for_a_stream_that_repays_it():
+    noise, sieve = sea(8, 1000, 32, TEMPLATES, calls=0).astype("f4"), Sieve(TEMPLATES, 0.4)
+    fitted = []
+    for _ in range(100):
+        sieve.push(noise)
+        fitted.append(any(plan.by_band for plan in sieve._planner._plans.values()))
+    assert fitted[:3] == [False] * 3
+    assert fitted[-1]
 
 
 def test_memory_does_not_grow_with_the_stream():
