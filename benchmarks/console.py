@@ -13,7 +13,7 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.voyage import DAY_NS, write_voyage
+from benchmarks.voyage import DAY_NS, DAYS, write_voyage
 from monitord.record.ledger import Ledger
 from monitord.stream.times import from_iso, to_iso
 from tests.watches import Watch
@@ -73,15 +73,16 @@ def _console(watch: Watch, pid: int, page: Page) -> Iterator[str]:
         page.goto(f"http://127.0.0.1:{watch.port}/", wait_until="commit")
         open_ms = page.wait_for_function(_OPEN, polling=20).json_value()
         cpu_s = _cpu_s(pid) - cpu_s
-        yield f"console opens, {turn} time: {open_ms / 1e3:.2f} s by the clock (goal 1 s), {cpu_s:.2f} s of daemon CPU"
+        yield f"console opens, {turn} time: {open_ms / 1e3:.2f} s (goal 1 s), {cpu_s:.2f} s of daemon CPU"
         page.locator(".view button").first.click()
         spells["open and listening"].append(_spell(watch, pid))
         page.goto("about:blank")
     for name, turns in spells.items():
         delays_s = [delay_s for each, _ in turns for delay_s in each]
+        delay_s, share = statistics.median(delays_s), statistics.mean(turn[1] for turn in turns)
         yield (
-            f"console {name}: {len(delays_s)} whistles alerted {statistics.median(delays_s):.2f} s after their end "
-            f"(median; worst {max(delays_s):.2f}), daemon at {statistics.mean(turn[1] for turn in turns):.1%} of a core"
+            f"console {name}: {len(delays_s)} whistles alerted {delay_s:.2f} s after their end "
+            f"(median; worst {max(delays_s):.2f}), daemon at {share:.1%} of a core"
         )
 
 
@@ -90,13 +91,16 @@ def run() -> Iterator[str]:
         watch = Watch(Path(folder), _SOURCE, mitigation={"profile": "us-seismic"})
         end_ns = time.time_ns() // 10**9 * 10**9
         yield f"{write_voyage(watch.data_dir, 'test', end_ns):,} records"
-        day = "--since", to_iso(end_ns - DAY_NS), "--until", to_iso(end_ns)
-        cpu_s, peak_mib = _command("report", watch.data_dir, *day, "-o", folder)
+
+        def last(days: int) -> tuple[str, ...]:
+            return "--since", to_iso(end_ns - days * DAY_NS), "--until", to_iso(end_ns)
+
+        cpu_s, peak_mib = _command("report", watch.data_dir, *last(1), "-o", folder)
         yield f"a day's report: {cpu_s:.1f} s (goal 10 s), {peak_mib:.0f} MiB"
-        for name in ("jsonl", "csv"):
+        for name, days in (("jsonl", DAYS), ("csv", 7)):
             export = "export", watch.data_dir, "--format", name, "-o", os.devnull
-            (_, day_mib), (cpu_s, peak_mib) = _command(*export, *day), _command(*export)
-            yield f"export as {name}: {day_mib:.0f} MiB for a day; {peak_mib:.0f} MiB and {cpu_s:.1f} s for the month"
+            (_, day_mib), (cpu_s, peak_mib) = _command(*export, *last(1)), _command(*export, *last(days))
+            yield f"{name}: {day_mib:.0f} MiB for a day; {peak_mib:.0f} MiB and {cpu_s:.1f} s for {days} days"
         if not (chromium := shutil.which("chromium")):
             yield "the console is left out: chromium is not installed"
             return

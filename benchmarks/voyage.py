@@ -25,7 +25,7 @@ from monitord.stream.times import to_datetime, to_iso
 from monitord.watch.encounters import Encounters
 from monitord.watch.operators import operator_record
 
-DAYS = 30
+DAYS = 31
 DAY_NS = 86400 * 10**9
 
 _RATE_HZ = 48_000
@@ -122,16 +122,16 @@ class _Day:
 
 def _repeat(path: Path, first_ns: int, days: range) -> None:
     """Copies of the first day with other dates and ids. They are bulk, and would not pass an audit."""
-    with closing(sqlite3.connect(path)) as db, db:
-        db.execute("PRAGMA cache_size = -500000")
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.executescript("PRAGMA cache_size = -64000; PRAGMA synchronous = OFF")
         [(rows,)], start = db.execute("SELECT count(*) FROM records"), to_datetime(first_ns).date()
         redated = "replace(replace({}, :end, :new_end), :start, :new_start)".format
         body = f"""json_set(replace({redated("body")}, 'id":"', 'id":"' || :day), '$.seq', seq + :rows)"""
         for day in days:
             dates = {"start": 0, "end": 1, "new_start": day, "new_end": day + 1}
             db.execute(
-                f"INSERT INTO records SELECT seq + :rows, :day || id, type, source, {redated('time')}, {body}, "
-                f"hash FROM records WHERE seq <= {rows}",
+                f"INSERT INTO records SELECT seq + :rows, :day || id, type, source, {redated('time')}, "
+                f"{body}, hash FROM records WHERE seq <= {rows}",
                 {name: str(start + timedelta(shift)) for name, shift in dates.items()}
                 | {"day": f"{day}-", "rows": day * rows},
             )

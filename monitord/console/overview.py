@@ -14,6 +14,7 @@ from monitord.watch.profile import Profile
 
 _SHOWN_S = 100.0
 """No live picture reaches further back."""
+_HEARING_FIELDS = ("detector", "species", "level_db", "reference", "masked", "faded", "lost_channels")
 _NOISE_FIELDS = ("steady_s", "invalid", "spl_db", "peak_db", "strikes_24h", "sel_cum_at_least_db")
 
 
@@ -64,7 +65,7 @@ def _source(state: SourceState, recent: Recent) -> dict[str, Any]:
             if gap["open"] or gap["steady_end_s"] > (now_s or 0) - _SHOWN_S
         ],
         "hearing": [
-            {name: trial[name] for name in ("detector", "species", "level_db", "reference", "masked")}
+            {name: trial[name] for name in _HEARING_FIELDS}
             for detector, trial in recent.hearing[state.name].items()
             if detector in state.detectors
         ],

@@ -38,6 +38,7 @@ def page(logged):
         "2026-05-01 12:03:20 30 s towed dead all",
         "2026-05-01 12:05:00 1 min 00 s towed missing file all",
         "Detections: 5, of which 2 confirmed, 1 rejected and 2 unreviewed",
+        "reject fin whale at 12:01:40",
         "Soft start: 40 s",
         "1 start or power-up without clearance",
         "Acoustic only",

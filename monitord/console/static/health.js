@@ -31,8 +31,10 @@ function channels({ faulty }) {
   });
 }
 
-function hearing({ species, detector, masked, level_db, reference }) {
-  if (masked) return [`▲ ${detector} is masked by noise: ${species} may go unheard`, "fault"];
+function hearing({ species, detector, masked, faded, lost_channels: lost, level_db, reference }) {
+  const cause = faded ? "has lost the sea's sound" : "is masked by noise";
+  if (masked) return [`▲ ${detector} ${cause}: ${species} may go unheard`, "fault"];
+  if (lost.length) return [`▲ ${detector} cannot hear on ${count(lost.length, "channel")}: ${lost.join(", ")}`, "fault"];
   return level_db !== null && [`${detector} hears ${Math.round(level_db)} ${REFERENCES[reference]}`];
 }
 

@@ -83,7 +83,7 @@ class Report:
             set_aside=Counter(
                 (call["detector"], call["reason"]) for call in self._period.select(self._ledger, "set_aside")
             ),
-            reviews=self._timed("review"),
+            reviews=self._reviews(),
             hearing=self._hearing(),
             noise=noise_levels(self._ledger, self._period, self.extent),
             track=self._track(met),
@@ -169,6 +169,20 @@ class Report:
             }
         return rows
 
+    def _reviews(self) -> list[Row]:
+        """Those that say more than the counts do."""
+        said = ("species", "range_m", "note")
+        rows = [
+            row for row in self._timed("review") if row["verdict"] != "confirm" or any(map(row.get, said))
+        ]
+        for row in rows[:MAX_LISTED]:
+            row["about"] = "a record that is missing"
+            if target := self._ledger.get(row["target"]):
+                time_s, what = self._period.start_s(target), "encounter from" if row["covers"] else "at"
+                when = "an unknown time" if time_s is None else self._period.label(time_s, "%H:%M:%S")
+                row["about"] = f"{target['species']} {what} {when}"
+        return rows
+
     def _clip(self, call: Message) -> Clip | None:
         """A damaged archive costs the report its pictures, and nothing else."""
         try:
@@ -180,6 +194,8 @@ class Report:
     def _hearing(self) -> Row:
         rows, series = [], defaultdict(list)
         for (source, detector), trials in sorted(self._effort.hearing.items()):
+            # Before the first injections there is no level, and no failure to hear either.
+            trials = [pair for pair in trials if pair[1]["levels_db"] or pair[1]["level_db"] is not None]
             if not (trials := [pair for pair in trials if self.extent[0] <= pair[0] <= self.extent[1]]):
                 continue
             reference = trials[-1][1]["reference"]
