@@ -20,14 +20,14 @@ class _Levels:
         self._times_s: list[float] = []
         self._lines: dict[str, list[float | None]] = {"peak": [], "SPL": []}
         self._spectra: dict[tuple[float, ...], list[np.ndarray]] = defaultdict(list)
-        self._strikes: list[dict[str, float | None]] = []
+        self._spans: list[Message] = []
         self._invalid = Counter[str]()
 
     def add(self, time_s: float, span: Message) -> None:
         self._times_s.append(time_s)
         self._lines["peak"].append(span["peak_db"])
         self._lines["SPL"].append(span["spl_db"])
-        self._strikes += span["strikes"]
+        self._spans.append({key: span[key] for key in ("steady_s", "steady_end_s", "invalid", "strikes")})
         if span["invalid"]:
             self._invalid[span["invalid"]] += 1
         if span["bands_db"]:
@@ -41,7 +41,7 @@ class _Levels:
             shares = zip(("L5", "L50", "L95"), np.percentile(spectra, (95, 50, 5), axis=0), strict=True)
             plots.append(charts.spectrum((name, bands_hz, levels_db) for name, levels_db in shares))
         counts = {"spans": len(self._times_s), "invalid": self._invalid}
-        return {**summarise([{"strikes": self._strikes}]), **counts, "plots": plots}
+        return {**summarise(self._spans), **counts, "plots": plots}
 
 
 def noise_levels(ledger: Ledger, period: Period, extent: Interval) -> list[dict[str, Any]]:
