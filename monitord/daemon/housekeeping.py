@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import shutil
 import time
 from collections.abc import Iterator
 from typing import Literal
@@ -11,7 +12,7 @@ from monitord.errors import InputError
 from monitord.pipeline.history import epoch_id, stored_epoch
 from monitord.pipeline.records import span_fields
 from monitord.pipeline.station import Station
-from monitord.record.archive import ARCHIVE, CLIPS
+from monitord.record.archive import ARCHIVE, CLIPS, INDEX
 from monitord.record.messages import Removal, record_id
 from monitord.record.retention import DAY_S, RetentionSettings, Stored, days_until_full, keep_clips, removable
 from monitord.stream.epoch import Epoch
@@ -85,6 +86,8 @@ class Housekeeping:
         self._age_due_s = time.monotonic() + min(_AGE_EVERY_S, max_days * DAY_S)
 
     async def _by_space(self) -> None:
+        if self._spare_bytes() < 0:
+            await asyncio.to_thread(shutil.rmtree, self._station.data_dir / INDEX, ignore_errors=True)
         for shelf in (ARCHIVE, CLIPS):
             queue: Iterator[Stored] | None = None
             while self._spare_bytes() < 0:

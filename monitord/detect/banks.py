@@ -66,7 +66,7 @@ class _Search:
 
     def lone_score(self, segment: int, channels: int) -> float:
         """What noise reaches on none of so many channels. A user's templates have no rules to lean on."""
-        score = _threshold(math.sqrt(SIGMAS**2 + 2 * math.log(channels)), self.freedom(segment))
+        score = noise_threshold(math.sqrt(SIGMAS**2 + 2 * math.log(channels)), self.freedom(segment))
         return score if self.rules else max(score, _OWN_LEAST_THRESHOLD)
 
 
@@ -182,7 +182,7 @@ def _by_moveout(search: _Search, threshold: float | None) -> dict[str, Any]:
     lengths = np.array([segment, hop, 8 * hop, 32 * hop, 12 * hop, 6 * hop]) * search.stride
     whitening = Whitening(search.whitened_hz(segment), *lengths.tolist(), search.stride)
     freedom = search.freedom(segment)
-    threshold = threshold or _threshold(CABLE_SIGMAS, freedom)
+    threshold = threshold or noise_threshold(CABLE_SIGMAS, freedom)
     tail = (1 - threshold**2) ** (freedom / 2)
     tries = 0.23 * (search.band_hz[1] - search.band_hz[0]) * len(search.templates) ** 0.7
     moveout = {
@@ -208,7 +208,7 @@ def _power_of_two(near: float) -> int:
     return 1 << max(round(math.log2(near)), 0)
 
 
-def _threshold(sigmas: float, freedom: float) -> float:
+def noise_threshold(sigmas: float, freedom: float) -> float:
     """The score that noise with this many degrees of freedom reaches as rarely as a normal tail."""
     return round(math.sqrt(-math.expm1(-(sigmas**2) / freedom)), 3)
 

@@ -22,7 +22,7 @@ class Clip:
     """The sound of a clip: its band alone, without the quiet before and after."""
 
     samples: np.ndarray
-    rate_hz: int
+    rate_hz: float
     band_hz: tuple[float, float]
 
     @property
@@ -61,9 +61,9 @@ def _read(path: Path, band: tuple[float, float] | None) -> Clip:
         raise UsageError(f"band_hz must lie between {LOW_HZ:g} and {rate_hz / 2:g} Hz for template {path}")
     samples = channels[:, channels.std(axis=0).argmax()]
     if band is None:
-        low_hz, high_hz = band_hz(_band_passed(samples, rate_hz, (LOW_HZ, rate_hz / 2)), rate_hz, 0.9)
+        low_hz, high_hz = band_hz(band_passed(samples, rate_hz, (LOW_HZ, rate_hz / 2)), rate_hz, 0.9)
         band = max(0.85 * low_hz, LOW_HZ), min(1.15 * high_hz, rate_hz / 2)
-    samples = _band_passed(samples, rate_hz, band)
+    samples = band_passed(samples, rate_hz, band)
     energy = np.cumsum(samples**2)
     first, last = np.searchsorted(energy, energy[-1] * np.array([0.005, 0.995]))
     if (last - first) / rate_hz * band[1] < _LEAST_CYCLES:
@@ -71,7 +71,7 @@ def _read(path: Path, band: tuple[float, float] | None) -> Clip:
     return Clip(samples[first : last + 1], rate_hz, (math.floor(band[0]), math.ceil(band[1])))
 
 
-def _band_passed(samples: np.ndarray, rate_hz: float, band: tuple[float, float]) -> np.ndarray:
+def band_passed(samples: np.ndarray, rate_hz: float, band: tuple[float, float]) -> np.ndarray:
     # Mirrored, so that swell leaves no step where the clip's ends meet.
     spectrum = np.fft.rfft(np.concatenate([samples, samples[::-1]]))
     hz = np.fft.rfftfreq(2 * len(samples), 1 / rate_hz)

@@ -28,7 +28,7 @@ def serially(jobs: Sequence[Job]) -> Iterable[Iterable[Piece]]:
     return map(search_job, jobs)
 
 
-def _epoch_of(run: Run, number: int) -> Epoch:
+def epoch_of(run: Run, number: int) -> Epoch:
     starts = accumulate((part.frames for part in run.parts), initial=0)
     anchors = [
         Anchor(frame, part.time_ns, part.time_ns or run.format.nanoseconds(frame))
@@ -37,7 +37,7 @@ def _epoch_of(run: Run, number: int) -> Epoch:
     return Epoch(run.stream, number, run.format, anchors)
 
 
-def _located(record: Span, run: Run, frame: int) -> Message:
+def located(record: Span, run: Run, frame: int) -> Message:
     """`start_s` and `end_s` count from the start of the file that the record starts in."""
     origin = run.locate(frame)
     start_s, end_s = run.format.seconds(origin.frame), None
@@ -46,6 +46,13 @@ def _located(record: Span, run: Run, frame: int) -> Message:
     elif record.start and record.end and record.steady_end_s is not None:
         end_s = round(start_s + record.steady_end_s - record.steady_s, 6)
     return {**record.message(), "file": str(origin.path), "start_s": round(start_s, 6), "end_s": end_s}
+
+
+def gap_between(run: Run, epoch: Epoch, end: int, pause: Break | None, later: Epoch) -> Iterator[Message]:
+    if pause and pause.cause:
+        outages = Outages("", run.stream)
+        outages.begin(pause.cause, pause.detail, epoch.end_at(end), later.number, run.format.channels)
+        yield from (located(gap, run, end) for gap in outages.end(later.at(0)))
 
 
 @dataclass
@@ -96,9 +103,9 @@ class Scan:
     def _report(self, job: Job, pieces: Iterable[Piece]) -> Generator[Message, None, Run | None]:
         """Returns the files that follow a damaged one, which are still to be searched."""
         run, earlier = job.run, self._earlier[job.run.stream]
-        epoch, criteria = _epoch_of(run, len(earlier)), {item.name: item for item in job.criteria}
-        if earlier and run.before:
-            yield from self._gap_between(*earlier[-1], run.before, epoch)
+        epoch, criteria = epoch_of(run, len(earlier)), {item.name: item for item in job.criteria}
+        if earlier:
+            yield from gap_between(*earlier[-1], run.before, epoch)
         faults, reached, damage = Faults(run.format.channels), 0, None
         for piece in pieces:
             records: list[Span] = [call_record(epoch, criteria[name], call) for name, call in piece.calls]
@@ -107,7 +114,7 @@ class Scan:
                 records += [gap_record(epoch, fault) for fault in closed]
             if piece.too_short:
                 records.append(whole_gap(epoch, "too short", (0, piece.reached_frame), piece.too_short))
-            yield from (_located(record, run, record.start_frame or 0) for record in records)
+            yield from (located(record, run, record.start_frame or 0) for record in records)
             self.searched_s += run.format.seconds(piece.reached_frame - reached)
             self.on_progress(self.searched_s)
             reached = piece.reached_frame
@@ -123,14 +130,8 @@ class Scan:
             self.problems.append(damage[1])
             if rest is None:
                 records.append(whole_gap(epoch, "missing file", (end, run.frames), detail=damage[1]))
-        yield from (_located(record, run, record.start_frame or 0) for record in records)
+        yield from (located(record, run, record.start_frame or 0) for record in records)
         return rest
-
-    def _gap_between(self, run: Run, epoch: Epoch, end: int, pause: Break, later: Epoch) -> Iterator[Message]:
-        if pause.cause:
-            outages = Outages("", run.stream)
-            outages.begin(pause.cause, pause.detail, epoch.end_at(end), later.number, run.format.channels)
-            yield from (_located(gap, run, end) for gap in outages.end(later.at(0)))
 
 
 def plan_scan(

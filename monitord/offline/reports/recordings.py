@@ -38,7 +38,7 @@ class Recordings:
         for epoch in sorted(ledger.select("epoch", source=source), key=lambda epoch: epoch["source"]):
             key, fmt = (epoch["source"], epoch["epoch"]), Format.from_json(epoch["format"])
             pieces = (
-                _read(inputs[key], fmt, _last_frame(ledger, epoch))
+                _read(inputs[key], fmt, last_frame(ledger, epoch))
                 if key in inputs
                 else _kept(data_dir, key, fmt)
             )
@@ -70,7 +70,7 @@ class Recordings:
         return pieces[index] if pieces[index].path in self.lengths_s else None
 
 
-def _last_frame(ledger: Ledger, epoch: Message) -> int:
+def last_frame(ledger: Ledger, epoch: Message) -> int:
     """How far the epoch got."""
     later = {"source": epoch["source"], "after_seq": epoch["seq"]}
     if following := next(ledger.select("epoch", **later), None):
@@ -81,8 +81,8 @@ def _last_frame(ledger: Ledger, epoch: Message) -> int:
     return max((last["end_frame"] for last in lasts if last), default=0)
 
 
-def _read(inputs: list[Message], fmt: Format, last_frame: int) -> list[Piece]:
-    ends = [*(each["frame"] for each in inputs[1:]), max(last_frame, inputs[-1]["frame"])]
+def _read(inputs: list[Message], fmt: Format, end_frame: int) -> list[Piece]:
+    ends = [*(each["frame"] for each in inputs[1:]), max(end_frame, inputs[-1]["frame"])]
     return [
         Piece(
             Path(each["file"]),
