@@ -104,7 +104,8 @@ class History:
 def seq_before(ledger: Ledger, sources: Iterable[str], age_s: float) -> int:
     """A seq after which lies all that is within this age of where the sources' searches stopped."""
     latest = [last for source in sources if (last := ledger.latest("certificate", source=source))]
-    if not latest:
+    # A source that was renamed has no certificate, and must not make a restart read the whole ledger.
+    if not (latest := latest or list(islice(ledger.select("certificate", newest_first=True), 1))):
         return 0
     going = [last["steady_end_s"] for last in latest if not last["last"]]
     cutoff_s = min(going, default=max(last["steady_end_s"] for last in latest)) - age_s
