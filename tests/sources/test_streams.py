@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -207,3 +209,19 @@ async def test_no_frame_stops_the_daemon(tmp_path, patient):
         await until(lambda: daemon.done() or watch.records("detection"), 200)
         stop.set()
         assert await daemon == 0
+
+
+def test_the_glue_in_the_manual_feeds_a_zmq_source(patient, tmp_path_factory):
+    manual, glue = (Path(__file__).parents[2] / "docs" / "sources.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], glue)
+    address = f"ipc://{tmp_path_factory.mktemp('z')}/s"
+
+    def blocks():
+        while listener.frames < 3 * len(BLOCK):
+            yield BLOCK
+            time.sleep(0.01)
+
+    with Listener(source("zmq", address=address)) as listener:
+        glue["publish"](blocks(), 200, address)
+    assert (listener.causes, listener.source.malformed, listener.captures[0].format.rate_hz) == ([], 0, 200)
+    np.testing.assert_array_equal(joined(listener.captures[:3]), np.tile(BLOCK, (3, 1)))
