@@ -39,6 +39,9 @@ def load() -> Any:
         import sounddevice
     except OSError as error:
         raise MonitordError(f"{error}; on Debian, run: apt install libportaudio2") from error
+    # Importing starts PortAudio, whose error class cannot be named until that has worked.
+    except Exception as error:
+        raise MonitordError(f"the sound system does not start: {error}") from error
     return sounddevice
 
 

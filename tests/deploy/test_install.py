@@ -63,3 +63,11 @@ def test_a_missing_extra_names_a_command_that_needs_no_source_folder(extra, need
     names = {Requirement(word).name for word in words[3:]}
     assert needs <= names
     assert "monitord" not in names
+
+
+def test_telemetry_is_off_before_onnx_runtime_is_imported(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    code = (
+        "import monitord, os, sys; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 False\n"
