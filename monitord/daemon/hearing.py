@@ -22,7 +22,7 @@ from monitord.stream.blocks import Block
 from monitord.stream.epoch import Epoch
 
 _MAX_LAG_S = 15.0
-_VOID_SHARES = 2
+_VOID_CREDIT_S = 2.0
 _RECORDS_SEARCHED = 500
 
 log = logging.getLogger(__name__)
@@ -53,8 +53,8 @@ class HearingService:
     def __init__(
         self, settings: HearingSettings, station: Station, calibrations: Mapping[str, float | None]
     ) -> None:
-        self.cpu_s = 0.0
-        """What the injections have cost."""
+        self._cpu_s = {False: 0.0, True: -_VOID_CREDIT_S}
+        """What trials have cost, by whether the last were void. Routine ones cannot starve the others."""
         self._began_cpu_s = time.process_time()
         self._settings, self._station = settings, station
         self._ears = {
@@ -162,7 +162,7 @@ class HearingService:
             await self._measure_due()
 
     def _next(self) -> tuple[Trials, Progress] | None:
-        """The trials that have waited longest. First ones need no spare time, and void ones have more."""
+        """The trials that have waited longest. First ones need no spare time."""
         allowed_s = self._settings.cpu_share * (time.process_time() - self._began_cpu_s)
         ready: list[tuple[Trials, Progress]] = []
         for source, state in self._station.sources.items():
@@ -170,11 +170,7 @@ class HearingService:
                 lag_s = progress.epoch.format.seconds(progress.received_frame - progress.searched_frame)
                 if lag_s <= _MAX_LAG_S or not state.live:
                     each = (ear.trials for ear in self._ears[source].values())
-                    afforded = (
-                        one
-                        for one in each
-                        if not one.curve or self.cpu_s <= allowed_s * (_VOID_SHARES if one.void else 1)
-                    )
+                    afforded = (one for one in each if not one.curve or self._cpu_s[one.void] <= allowed_s)
                     ready += [(one, progress) for one in afforded if one.is_due(progress)]
         return min(ready, key=lambda pair: (not pair[0].void, pair[0].turn), default=None)
 
@@ -190,11 +186,11 @@ class HearingService:
                 await asyncio.to_thread(self._measure, *chosen)
 
     def _measure(self, trials: Trials, progress: Progress) -> None:
-        began_s = time.thread_time()
+        began_s, account = time.thread_time(), bool(trials.curve) and trials.void
         try:
             trials.measure(progress, self._stop.is_set)
         except Exception:
             # The watch goes on, and so does the reading of the noise.
             log.exception("could not measure the hearing of source %s", progress.epoch.source)
         finally:
-            self.cpu_s += time.thread_time() - began_s
+            self._cpu_s[account] += time.thread_time() - began_s

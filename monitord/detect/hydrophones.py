@@ -39,7 +39,7 @@ def with_array(criterion: Criterion, fmt: Format, array: ArraySettings) -> Crite
         travel_s = round(aperture_m / array.sound_speed_m_s, 6)
     hydrophones = {
         "version": 1,
-        "elements_m": elements and [list(element) for element in elements],
+        "elements_m": [list(element) for element in elements] if elements else None,
         "sound_speed_m_s": array.sound_speed_m_s,
         "travel_s": travel_s,
     }

@@ -105,6 +105,8 @@ class Trials:
             self._trials.popleft()
         copy, busy = copied
         curve = self.curve if self.curve and not void else Curve()
+        # A verdict that may turn the watch deaf deserves more trials.
+        least = LEAST_TRIALS * (2 if void and self.curve else 1)
         for _ in range(_MAX_PASSES):
             trials = run_trials(
                 copy, reading.noise_db, partial(curve.next_levels, rng=rng), rng, busy, stopped
@@ -113,7 +115,7 @@ class Trials:
                 break
             self._trials.extend((now_s, trial) for trial in trials)
             curve = Curve([trial for _, trial in self._trials])
-            if curve.trials >= LEAST_TRIALS + len(trials) // 2:
+            if curve.trials >= least + len(trials) // 2:
                 self.curve = curve
                 return
 

@@ -55,6 +55,7 @@ class _Tally:
 
     def record(self, phase: Any, at_s: float) -> Encounter:
         time_ns = from_iso(_time(self.latest))
+        place: dict[str, Any] = {key: self.best.get(key) for key in _POSITION}
         return Encounter(
             id=self.id if phase == "opened" else record_id(self.id, phase),
             encounter_id=self.id,
@@ -67,7 +68,7 @@ class _Tally:
             detection=self.best["id"],
             first_id=self.first["id"],
             last_id=self.last["id"],
-            **{key: self.best.get(key) for key in _POSITION},
+            **place,
             **{"species": self.first["species"], **self.state},
         )
 

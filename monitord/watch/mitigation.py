@@ -104,7 +104,7 @@ class Mitigation:
 
     def _fields(self, moment: Moment, present: Present) -> tuple[dict[str, Any], float | None, float]:
         """What makes a change, the countdown, and when to look again."""
-        fields = dict(vars(assess(self.history, moment)), profile=self.history.profile.name)
+        fields: dict[str, Any] = dict(vars(assess(self.history, moment)), profile=self.history.profile.name)
         advisory = present.iso(fields.pop("advisory_until_s"))
         remaining_s, next_s = fields.pop("remaining_s"), fields.pop("next_s")
         return {**fields, "speed_advisory_until": advisory}, remaining_s and round(remaining_s, 1), next_s

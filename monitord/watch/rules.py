@@ -231,7 +231,8 @@ class _Judge:
             )
 
     def _must_stop(self, holds: list[Hold]) -> None:
-        stop, locate = [], []
+        stop: list[Hold] = []
+        locate: list[Hold] = []
         for hold in holds:
             group, verdict = hold.group, hold.presence.verdict
             applies = self.shift.activity in group.shutdown_during and not verdict.left_zone

@@ -92,7 +92,6 @@ class SiteSettings(_Place):
     """The `[site]` table: the pile, or another sound source that stays in one place."""
 
     name: str = "pile"
-    water_depth_m: PositiveFloat | None = None
 
 
 class PlacementSettings(_Place):
@@ -102,7 +101,6 @@ class PlacementSettings(_Place):
     """Of a moored array's forward axis, from true north."""
     layback_m: NonNegativeFloat | None = None
     """From the ship's antenna back to the array."""
-    depth_m: NonNegativeFloat | None = None
 
     @model_validator(mode="after")
     def _moored_or_towed(self) -> Self:

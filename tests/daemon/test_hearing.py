@@ -69,7 +69,7 @@ def with_cut_cable(samples, from_s, until_s):
 )
 def test_time_in_which_calls_cannot_be_heard_never_counts_as_clear(tmp_path, fault, cause, within_s):
     path = record(tmp_path, fault(sea(560), 100, 420))
-    watch = Watch(tmp_path, files(path), **{**quick(tmp_path, 240), "hearing": {"cpu_share": 1}})
+    watch = Watch(tmp_path, files(path), mitigation=quick(tmp_path, 240)["mitigation"])
     assert monitord("run", watch.config).code == 0
     began_s, ended_s = changes(watch)
     assert (100 < began_s < 100 + within_s, 420 < ended_s < 420 + within_s) == (True, True)

@@ -164,6 +164,7 @@ def test_an_operator_works_a_live_watch_from_the_command_line(tmp_path):
         with watch.subscribed() as zeromq, watch.running():
             sender.wait_for_subscriber()
             play(1)
+            wait_for(lambda: watch.records("status"))
             wait_for(steer)
             play(90, calls=[60])
             [call] = wait_for(lambda: zeromq("detection"))

@@ -96,7 +96,7 @@ class Study:
 
     def mixed_outcomes(self, draw: Draw, snr_db: float, seed: int, folder: Path) -> list[Outcome]:
         """The outcomes of copies in `folder`, with calls mixed in. A seed puts them in the same places."""
-        outcomes = []
+        outcomes: list[Outcome] = []
         for number, recording in enumerate(self.recordings):
             out = folder / str(number) / f"{recording.path.stem}.w64"
             out.parent.mkdir(exist_ok=True)
