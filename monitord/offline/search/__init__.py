@@ -1,0 +1,1 @@
+"""Query by example: every place in recordings or archives that is like a clip, best first."""
