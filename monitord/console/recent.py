@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import islice
 from math import inf
 from operator import itemgetter
@@ -16,7 +15,7 @@ from monitord.watch.reviews import Reviews, is_call
 
 MAX_CALLS = 200
 """Of each species, so that a school of dolphins cannot push out one whale."""
-MAX_ENCOUNTERS = 30
+MAX_ENCOUNTERS = 50
 
 _MAX_GAPS = 100
 _RECALLED = {"detection": 2000, "set_aside": 200, "encounter": 200, "gap": 200, "hearing": 100, "noise": 20}
@@ -49,7 +48,8 @@ class Recent:
         self._status_heard_s = self._status_expires_s = -inf
         self._calls: dict[tuple[str, str], dict[str, Message]] = defaultdict(dict)
         self._encounters: dict[str, Message] = {}
-        self._firsts: dict[str, Message] = {}
+        self._fetched: dict[str, Message | None] = {}
+        """The first and the best call of each encounter, which may be older than those above."""
         self._reviews = Reviews()
         self._operations: set[str] = set()
 
@@ -103,7 +103,6 @@ class Recent:
         closed = [key for key, each in self._encounters.items() if each["phase"] == "closed"]
         for old in closed[:-MAX_ENCOUNTERS]:
             del self._encounters[old]
-            self._firsts.pop(old, None)
 
     def fresh_status(self) -> Message | None:
         """With its `age_s`, and the `valid_s` that it has left. None once it has expired."""
@@ -123,35 +122,38 @@ class Recent:
         fields = {name: call[name] for name in _CALL_FIELDS if call.get(name) is not None}
         return {**fields, "time": call.get("start") or call.get("time"), **vars(self._reviews.of(call))}
 
-    def _begun(self) -> Iterator[tuple[Message, Message]]:
-        """Each encounter with its first call, the latest first."""
-        for key, encounter in reversed(self._encounters.items()):
-            if first := self._firsts.get(key) or self.call(encounter["first_id"]):
-                self._firsts[key] = first
-                yield encounter, first
-
     def docket(self) -> dict[str, Any]:
-        """The calls with their verdicts, in ledger order, and the encounters that hold them."""
+        """The encounters, latest first, and the calls with their verdicts."""
+        ids = {each[key] for each in self._encounters.values() for key in ("first_id", "detection")}
+        self._fetched = {call_id: self._fetched.get(call_id) or self.call(call_id) for call_id in ids}
         left = {kind: list(calls.values()) for kind, calls in self._calls.items()}
+        calls = {call["id"]: call for kept in left.values() for call in kept}
         encounters = []
-        for encounter, first in self._begun():
-            kind = first["type"], first["species"]
-            own = [first] if first["type"] == "set_aside" else _split_off(left.get(kind, []), first)
-            fields = {name: encounter[name] for name in ("species", "review", "phase", "first_call")}
-            whole = any(call["id"] == first["id"] for call in own)
-            count = encounter["calls"] if encounter["phase"] == "closed" else len(own)
-            encounters.append(
-                {
-                    **fields,
-                    "id": encounter["encounter_id"],
-                    "steady_s": first["steady_s"],
-                    "count": max(count, len(own)),
-                    "more": not whole and encounter["phase"] != "closed",
-                    "calls": [call["id"] for call in own],
-                }
-            )
-        calls = [self._brief(call) for calls in self._calls.values() for call in calls.values()]
-        return {"version": self.version, "encounters": encounters, "calls": calls}
+        for encounter in reversed(self._encounters.values()):
+            first, best = self._fetched[encounter["first_id"]], self._fetched[encounter["detection"]]
+            if first and best:
+                alone = first["type"] == "set_aside"
+                own = [] if alone else _split_off(left.get((first["type"], first["species"]), []), first)
+                encounters.append(_listed(encounter, first, own or [best]))
+                calls.setdefault(best["id"], best)
+        return {
+            "version": self.version,
+            "encounters": encounters,
+            "calls": [*map(self._brief, calls.values())],
+        }
+
+
+def _listed(encounter: Message, first: Message, calls: list[Message]) -> dict[str, Any]:
+    """An open encounter's record does not count the calls that came after it."""
+    closed = encounter["phase"] == "closed"
+    return {
+        **{name: encounter[name] for name in ("species", "review", "phase", "first_call")},
+        "id": encounter["encounter_id"],
+        "steady_s": first["steady_s"],
+        "count": encounter["calls"] if closed else len(calls),
+        "more": not closed and calls[0]["id"] != first["id"],
+        "calls": [call["id"] for call in calls],
+    }
 
 
 def _split_off(calls: list[Message], first: Message) -> list[Message]:

@@ -141,6 +141,19 @@ def test_an_operator_keeps_a_watch_from_prewatch_to_report(tmp_path, page):
             page.keyboard.press("r")
             expect(state).to_have_text("Clear")
 
+            # No detection waits for review here, so it is the end of the clearance that sounds.
+            page.click("[data-action=sighted]")
+            answer(page, species="minke whale")
+            expect(state).to_have_text("Delay")
+            expect(page.locator("#silence")).to_be_visible()
+            page.keyboard.press("s")
+            expect(page.locator("#silence")).to_be_hidden()
+            page.click("#encounters li:has-text('minke whale') button")
+            ready(page, "confirmed")
+            page.keyboard.press("z")
+            answer(page)
+            expect(state).to_have_text("Clear")
+
             # A frozen daemon closes no connection, so only the page's own clock can tell.
             daemon.send_signal(signal.SIGSTOP)
             try:
@@ -160,13 +173,18 @@ def test_an_operator_keeps_a_watch_from_prewatch_to_report(tmp_path, page):
             expect(rows).to_have_text(
                 [
                     re.compile(text)
-                    for text in (r"sign on\s*pre-watch", r"soft start\s*clear", r"stop\s*shutdown")
+                    for text in (r"sign on\s*pre-watch", r"soft start\s*clear", r"stop\s*shutdown", "minke")
                 ]
             )
             expect(rows.first).to_contain_text(NAME)
             expect(opened.value.locator(".tiles")).to_contain_text("Passed")
         expect(state).to_have_text("Connection lost")
-    assert [review["verdict"] for review in watch.records("review")] == ["reject", "range", "reject"]
+    assert [review["verdict"] for review in watch.records("review")] == [
+        "reject",
+        "range",
+        "reject",
+        "left_zone",
+    ]
     assert monitord("verify", watch.data_dir, "--no-replay").code == 0
 
 

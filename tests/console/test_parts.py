@@ -76,6 +76,22 @@ def test_a_school_of_dolphins_does_not_hide_a_whale_even_after_a_restart(tmp_pat
             ]
 
 
+def test_an_old_encounter_can_still_be_opened_by_its_best_call(tmp_path):
+    old = [call_fields("dolphin", minute, score=score) for minute, score in enumerate([0.5, 0.9, 0.5])]
+    new = [call_fields("dolphin", 100 + index / 60) for index in range(MAX_CALLS)]
+    with LedgerWriter(tmp_path, "s") as ledger:
+        grouping = Encounters(ledger)
+        calls = ledger.append(Detection(id=str(n), **fields).message() for n, fields in enumerate(old + new))
+        ledger.append(record.message() for call in calls for record in grouping.add(call))
+        (recent := Recent(ledger)).recall()
+        docket = recent.docket()
+    assert [(each["count"], each["calls"][0]) for each in docket["encounters"]] == [
+        (MAX_CALLS, "3"),
+        (3, "1"),
+    ]
+    assert "1" in [call["id"] for call in docket["calls"]]
+
+
 def test_a_call_that_a_full_disk_keeps_out_of_the_ledger_is_listed(tmp_path):
     with LedgerWriter(tmp_path, "s") as ledger:
         recent, call = Recent(ledger), Detection(id="c", **call_fields("fin whale", 0)).message()

@@ -76,6 +76,12 @@ def test_crowsetta_finds_each_call_where_it_lies_in_the_files(logged, tmp_path, 
     assert [box.onset for box in boxes(tables[1], name)] == pytest.approx([40, 70], abs=0.4)
 
 
+def test_raven_names_each_file_as_it_is_named_on_disk(logged):
+    header, *lines = (line.split("\t") for line in exported(logged.dir, "raven").splitlines())
+    names = [line[header.index("Begin File")] for line in lines]
+    assert names == [logged.paths[0].name] * 2 + [logged.paths[1].name] * 2
+
+
 def test_raven_times_a_live_source_by_the_archive_files(tmp_path):
     calls = [{"kind": "fin", "at_s": 30, "every_s": 45}]
     source = {"name": "a", "kind": "simulated", "rate_hz": 250, "speed": 0, "duration_s": 100, "calls": calls}

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import pytest
 
@@ -94,11 +94,10 @@ def test_a_gap_is_not_available_and_only_a_confirmed_call_is_detected(logged):
     assert results(logged.dir, *rejected_alone) == [(60, 120, "NOT_DETECTED")]
 
 
-def test_a_day_is_tiled_by_hours_and_time_off_watch_is_not_available(logged):
+def test_a_day_is_tiled_and_time_off_watch_is_not_available(logged):
     rows = results(logged.dir, "--day", "2026-05-01")
     assert (rows[0][0], rows[-1][1]) == (-43200, 43200)
     assert all(one[1] == other[0] for one, other in pairwise(rows))
-    assert max(end - start for start, end, _ in rows) == 3600
     assert sum(end - start for start, end, result in rows if result != "NOT_AVAILABLE") == 390
 
 
@@ -127,16 +126,17 @@ def test_a_gap_is_found_though_sources_read_flat_out_are_days_apart(tmp_path, or
     late = sea(40, rate=250)
     late[10 * 250 : 20 * 250] = 0
     sources = [
-        files(record(tmp_path / "a", sea(600, rate=250), 0, 250), name="early"),
+        files(record(tmp_path / "a", sea(600, rate=250), -60, 250), name="early"),
         files(record(tmp_path / "b", late, 86400, 250), name="late"),
     ]
     watch = Watch(tmp_path, *sources[::order], hearing={"enabled": False})
     assert monitord("run", watch.config).code == 0
-    rows = results(watch.data_dir, "--source", "late")
-    runs = [(result, next(run)[0]) for result, run in groupby(rows, lambda row: row[2])]
-    assert runs == [
-        ("NOT_AVAILABLE", 0),
-        ("NOT_DETECTED", 86400),
-        ("NOT_AVAILABLE", 86410),
-        ("NOT_DETECTED", 86420),
+    rows = results(watch.data_dir, "--source", "late", "--since", "2026-05-01T12:00")
+    assert rows == [
+        (0, 43200, "NOT_AVAILABLE"),
+        (43200, 86400, "NOT_AVAILABLE"),
+        (86400, 86410, "NOT_DETECTED"),
+        (86410, 86420, "NOT_AVAILABLE"),
+        (86420, 86440, "NOT_DETECTED"),
     ]
+    assert results(watch.data_dir) == [(-60, 0, "NOT_DETECTED"), (0, 540, "NOT_DETECTED"), *rows[2:]]

@@ -20,7 +20,10 @@ const STATES = {
 // The browser runs this by itself. It covers a state that is 3 s old, should the page's script ever stop.
 const deadMan = byId("stalled").animate({ opacity: [0, 1] }, { delay: 3000, duration: 1, fill: "both" });
 
+/** The last that was known. */
 let lastState;
+/** The state was clear before its present one. */
+let withdrawn = false;
 
 function countdownLabel({ state, activity }) {
   if (state === "clear") return activity === "soft_start" ? "until full power" : "left to resume";
@@ -75,6 +78,8 @@ function alarms({ watch, lost }, shown) {
   if (!watch) return causes;
   if (shown.state === "unknown") causes.set(lost ? "lost" : "unknown", "urgent");
   if (shown.state === "shutdown") causes.set(`shutdown ${shown.reason}`, "urgent");
+  // A call that ends a clearance may belong to an encounter that was confirmed or silenced long ago.
+  if (withdrawn && ["delay", "prewatch"].includes(shown.state)) causes.set("withdrawn", "call");
   if (shown.state === "deaf") causes.set("deaf", "call");
   for (const prompt of shown.prompts ?? []) if (!prompt.startsWith("Review")) causes.set(prompt, "call");
   for (const name of Object.keys(watch.alarms)) causes.set(`alarm ${name}`, "call");
@@ -103,9 +108,11 @@ export function showBanner(link) {
   setText(byId("rules"), present?.profile ? `Rules: ${present.profile}` : "");
   const title = `${word} · ${link.watch?.station ?? "monitord"}`;
   if (document.title !== title) document.title = title;
+  if (state !== "unknown" && state !== lastState) {
+    if (state === "clear" && lastState) chime("notice");
+    [withdrawn, lastState] = [lastState === "clear", state];
+  }
   soundAlarm(alarms(link, shown));
-  if (state === "clear" && ["prewatch", "delay"].includes(lastState)) chime("notice");
-  lastState = state;
   deadMan.currentTime = state === "unknown" ? 0 : 1000 * link.ageS;
   deadMan.play();
 }

@@ -2,7 +2,7 @@
 
 import { getJson, paced } from "./api.js";
 import { byId, el, setChildren, setText } from "./dom.js";
-import { MARKS, clock, count } from "./format.js";
+import { MARKS, clock, count, moment } from "./format.js";
 
 const CHIPS = 22;
 
@@ -53,12 +53,12 @@ export const refreshCalls = paced(700, async () => {
   openCall(next ?? null, chosen);
 });
 
-function groups() {
+function groups(now) {
   const aside = [...docket.calls.values()].filter((call) => call.type === "set_aside");
   const found = docket.encounters.map((encounter) => {
     const { species, phase, review, more, first_call, steady_s } = encounter;
     const calls = `${count(encounter.count, "call")}${more ? " or more" : ""}`;
-    const note = `${calls} ${phase === "closed" ? "from" : "since"} ${clock(first_call, steady_s)}`;
+    const note = `${calls} ${phase === "closed" ? "from" : "since"} ${moment(first_call, steady_s, now)}`;
     return { title: species, note, review, calls: callsOf(encounter) };
   });
   if (aside.length) {
@@ -95,13 +95,13 @@ function row({ title, note, review, calls }) {
 
 let listed;
 
-export function showCalls() {
-  const showing = `${docket.version} ${docket.open?.id}`;
+export function showCalls({ time }) {
+  const showing = `${docket.version} ${docket.open?.id} ${time?.slice(0, 10)}`;
   if (listed === showing || docket.version === null) return;
   listed = showing;
   const waiting = [...docket.calls.values()].filter(waits).length;
   setText(byId("unreviewed"), waiting ? `${waiting} to review` : "");
-  const rows = groups().map(row);
+  const rows = groups(time).map(row);
   setChildren(byId("encounters"), rows.length ? rows : [el("li", { class: "empty" }, "Nothing has been detected.")]);
 }
 

@@ -11,6 +11,12 @@ export function duration(seconds) {
 /** UTC, or the time into a recording that has no date. */
 export const clock = (iso, steadyS) => (iso ? iso.slice(11, 19) : `+${duration(Math.floor(steadyS))}`);
 
+/** With the date too, unless that is the date of `now`. */
+export function moment(iso, steadyS, now) {
+  const date = iso && iso.slice(0, 10) !== now?.slice(0, 10) ? `${iso.slice(0, 10)} ` : "";
+  return date + clock(iso, steadyS);
+}
+
 const short = (number) => String(+number.toPrecision(3));
 
 export const hertz = (hz) => (hz >= 1000 ? `${short(hz / 1000)} kHz` : `${short(hz)} Hz`);

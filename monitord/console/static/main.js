@@ -39,7 +39,7 @@ function showAll() {
   if (showState() || !watch) return;
   showOperator(watch);
   showSources(watch);
-  showCalls();
+  showCalls(watch);
   showReview(watch);
   showPlaces(watch);
 }
@@ -76,7 +76,7 @@ function setTimeline(html) {
 const refreshTimeline = paced(3000, async () => {
   const hours = timelineHours;
   const { html } = await getJson(`api/timeline?hours=${hours}`, { timeoutMs: 120000 });
-  if (hours === timelineHours) setTimeline(html);
+  if (hours === timelineHours && ageMs() <= LOST_MS) setTimeline(html);
 });
 
 function tick() {
@@ -85,6 +85,11 @@ function tick() {
   if (lost || !watch || document.hidden) return;
   refreshSources();
   refreshTimeline();
+}
+
+/** A tablet that sleeps sounds no alarm. A browser may refuse, and lets go whenever the page is hidden. */
+function stayAwake() {
+  navigator.wakeLock?.request().catch(() => {});
 }
 
 function setTheme(theme) {
@@ -120,7 +125,11 @@ addEventListener("recorded", () => {
 addEventListener("calls", showAll);
 addEventListener("resize", showAll);
 document.addEventListener("visibilitychange", tick);
+document.addEventListener("visibilitychange", stayAwake);
 
 setTheme(THEMES.includes(localStorage.theme) ? localStorage.theme : THEMES[0]);
 new Worker(new URL("tick.js", import.meta.url)).onmessage = tick;
 refreshState().then(tick);
+refreshCalls();
+refreshTimeline();
+stayAwake();

@@ -4,7 +4,7 @@ import { getJson, getPicture, request } from "./api.js";
 import { docket, encounterOf, openNext, release, step } from "./calls.js";
 import { byId, setText, toast } from "./dom.js";
 import { cableAxis, drawBox, drawPicture, label, line, surface, verticalAxis } from "./drawing.js";
-import { MARKS, clock, hertz, metres } from "./format.js";
+import { MARKS, hertz, metres, moment } from "./format.js";
 import { NOTE, RANGE, log, speciesField } from "./operator.js";
 import { audio } from "./sound.js";
 import { tune } from "./sources.js";
@@ -16,6 +16,7 @@ const SETTLE_MS = 400;
 let held = {};
 let player = null;
 let busy = false;
+let now = null;
 
 const verdictButtons = () => byId("review").querySelectorAll("[data-verdict]");
 
@@ -46,7 +47,7 @@ function bearing({ bearing_deg: degrees, bearing_error_deg: error, bearing_ambig
 
 function facts(call, record = {}) {
   return [
-    clock(call.time, call.steady_s),
+    moment(call.time, call.steady_s, now),
     call.source && `${call.source}, channel ${call.channel}`,
     record.detector && `${record.detector} scored ${record.score.toFixed(2)} (${record.assurance})`,
     record.reason && `set aside: ${record.reason}`,
@@ -100,6 +101,7 @@ function draw() {
 
 export function showReview(watch) {
   const call = docket.open;
+  now = watch.time;
   if (call && call.id !== held.id) load(call, "spectrogram");
   const stream = watch.sources.find((source) => source.name === call?.source)?.stream;
   byId("call-view").hidden = !stream?.views.some((view) => view.kind === "waterfall");

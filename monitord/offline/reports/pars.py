@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from itertools import chain, islice, pairwise
 from math import ceil, floor
+from operator import itemgetter
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -27,8 +28,8 @@ from monitord.stream.blocks import Format
 Row = dict[str, Any]
 
 _ROW_S = 3600
-"""NOAA files a row under the day that it starts on, so none may cross midnight."""
 _DAY_S = 86400
+"""NOAA files a row under the day that it starts on, so none may cross midnight."""
 _MEASURED = ("monitoring_", "analysis_start", "analysis_end", "analysis_sound", "detection_", "localization_")
 _SETTABLE = [
     name for name in (*COLUMNS["metadata"], *COLUMNS["detectiondata"]) if not name.startswith(_MEASURED)
@@ -52,18 +53,20 @@ def _number(text: str) -> str | float:
         return text
 
 
-def _cuts(extent: tuple[int, int], step_s: int) -> set[int]:
-    return {*extent, *range(ceil(extent[0] / step_s) * step_s, extent[1], step_s)}
+def _cuts(extent: Interval, step_s: int) -> set[int]:
+    start_s, end_s = map(int, extent)
+    return {start_s, end_s, *range(ceil(start_s / step_s) * step_s, end_s, step_s)}
 
 
-def _extent(ledger: Ledger, period: Period, first: str) -> tuple[int, int]:
-    """The period's whole seconds. The records stand in for a bound that is missing or yet to come."""
-    start_s = floor(seconds(period.since or first))
+def _extent(ledger: Ledger, period: Period, epochs: list[Message]) -> tuple[int, int]:
+    """A source's whole seconds. Its records stand in for a bound that is missing or yet to come."""
+    start_s = floor(seconds(period.since or min(epoch["time"] for epoch in epochs)))
     if period.until and seconds(period.until) <= time.time():
         return start_s, ceil(seconds(period.until))
-    rows = ledger.rows("certificate", "detection", "operation", since=iso(start_s), until=period.until)
+    own: dict[str, Any] = {"source": epochs[0]["source"], "until": period.until}
+    rows = ledger.rows("certificate", "detection", since=iso(start_s), **own)
     latest_s = seconds(max((row.time or "" for row in rows), default=iso(start_s - 1)))
-    spans = ledger.select("certificate", since=iso(latest_s - 2 * SPAN_S), until=period.until)
+    spans = ledger.select("certificate", since=iso(latest_s - 2 * SPAN_S), **own)
     end_s = max([floor(latest_s) + 1, *(ceil(seconds(span["end"])) for span in spans)])
     return start_s, min(end_s, ceil(seconds(period.until))) if period.until else end_s
 
@@ -77,25 +80,33 @@ class Pars:
             )
         self._ledger, self._period = ledger, period
         self._given = {name: _number(text) for name, text in given.items()}
-        epochs = [epoch for epoch in ledger.select("epoch") if epoch["time"]]
-        if not epochs:
+        dated: dict[str, list[Message]] = defaultdict(list)
+        for epoch in filter(itemgetter("time"), ledger.select("epoch")):
+            dated[epoch["source"]].append(epoch)
+        if not dated:
             raise InputError("PARS needs dates, and this watch has no recording with one")
-        self._extent = _extent(ledger, period, min(epoch["time"] for epoch in epochs))
-        self._alone = len({epoch["source"] for epoch in epochs}) == 1
-        self._epochs: dict[str, list[Message]] = defaultdict(list)
+        self._version = f"monitord {version('monitord')}"
+        self._alone = len(dated) == 1
+        self._extents = {
+            name: _extent(ledger, period, dated[name]) for name in dated if source in (None, name)
+        }
+        self._epochs: dict[str, list[Message]] = {}
         """By source: those that reach into the period."""
-        for epoch in epochs:
-            if source in (None, epoch["source"]) and seconds(epoch["time"]) < self._extent[1]:
-                if seconds(epoch["time"]) <= self._extent[0]:
-                    self._epochs[epoch["source"]].clear()
-                self._epochs[epoch["source"]].append(epoch)
-        if not self._epochs or self._extent[0] >= self._extent[1]:
+        for name, (start_s, end_s) in sorted(self._extents.items()):
+            earlier = [epoch for epoch in dated[name] if seconds(epoch["time"]) <= start_s]
+            within = [epoch for epoch in dated[name] if start_s < seconds(epoch["time"]) < end_s]
+            if start_s < end_s and (earlier or within):
+                self._epochs[name] = [*earlier[-1:], *within]
+        if not self._epochs:
             raise InputError("this watch has nothing on record in that period")
         if "deployment_code" in given and len(self._epochs) > 1:
             raise UsageError("each source is a deployment of its own; choose one with --source")
 
     def tables(self) -> dict[str, Iterator[Row]]:
-        tables = {"metadata": map(self._metadata, self._epochs), "detectiondata": self._detections()}
+        tables = {
+            "metadata": map(self._metadata, self._epochs),
+            "detectiondata": chain.from_iterable(map(self._detections, self._epochs)),
+        }
         platform = self._given.get("deployment_platform_type_code")
         if platform in MOBILE_PLATFORMS or (not platform and any(self._fixes())):
             tables["gpsdata"] = (
@@ -129,8 +140,8 @@ class Pars:
         place = next(placed, {})
         return {
             "deployment_code": self._code(source),
-            "monitoring_start_datetime": _stamp(self._extent[0]),
-            "monitoring_end_datetime": _stamp(self._extent[1]),
+            "monitoring_start_datetime": _stamp(self._extents[source][0]),
+            "monitoring_end_datetime": _stamp(self._extents[source][1]),
             "deployment_latitude": place.get("latitude"),
             "deployment_longitude": place.get("longitude"),
             "recording_duration_secs": SPAN_S,
@@ -143,39 +154,33 @@ class Pars:
             **self._given,
         }
 
-    def _calls(self, day: Period) -> dict[str, dict[str, list[Heard]]]:
-        """By source, and by the code of the species."""
-        calls: dict[str, dict[str, list[Heard]]] = defaultdict(lambda: defaultdict(list))
+    def _calls(self, source: str, day: Period) -> dict[str, list[Heard]]:
+        """By the code of the species."""
+        calls = defaultdict(list)
         for call, verdict in standing_calls(self._ledger, day):
-            heard = Heard(seconds(call["start"]), verdict.review == "confirmed")
-            calls[call["source"]][sound_source(verdict.species)].append(heard)
+            if call["source"] == source:
+                heard = Heard(seconds(call["start"]), verdict.review == "confirmed")
+                calls[sound_source(verdict.species)].append(heard)
         for each, verdict in judged(self._ledger, day, "operation"):
             if each["action"] == "heard" and verdict.review != "rejected":
                 # An operator does not say on which source, so among several it is certain for none.
-                for source in self._epochs:
-                    calls[source][sound_source(verdict.species)].append(
-                        Heard(seconds(each["time"]), self._alone)
-                    )
+                calls[sound_source(verdict.species)].append(Heard(seconds(each["time"]), self._alone))
         return calls
 
-    def _detections(self) -> Iterator[Row]:
+    def _detections(self, source: str) -> Iterator[Row]:
         """A day at a time, so that memory does not grow with the watch."""
-        for extent in pairwise(sorted(_cuts(self._extent, _DAY_S))):
+        by_code: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, about in chain.from_iterable(epoch["criteria"].items() for epoch in self._epochs[source]):
+            by_code[sound_source(about["species"])][name] = about
+        for extent in pairwise(sorted(_cuts(self._extents[source], _DAY_S))):
             day = Period(iso(extent[0]), iso(extent[1]))
-            effort, calls = Effort(self._ledger, day), self._calls(day)
-            for source, epochs in self._epochs.items():
-                by_code: dict[str, dict[str, Any]] = defaultdict(dict)
-                for name, about in chain.from_iterable(epoch["criteria"].items() for epoch in epochs):
-                    by_code[sound_source(about["species"])][name] = about
-                for code in sorted({*by_code, *calls[source]}):
-                    analysis = self._analysis(source, code, own := by_code[code])
-                    what = {
-                        "detection_sound_source_code": code,
-                        "detection_call_type_code": call_type(code, own),
-                    }
-                    heard = union(span for name in own for span in effort.heard(source, name))
-                    for row in _results(heard, sorted(calls[source][code]), extent):
-                        yield analysis | row | (what if "detection_n_validated" in row else {})
+            effort, calls = Effort(self._ledger, day), self._calls(source, day)
+            for code in sorted({*by_code, *calls}):
+                analysis = self._analysis(source, code, own := by_code[code])
+                what = {"detection_sound_source_code": code, "detection_call_type_code": call_type(code, own)}
+                heard = union(span for name in own for span in effort.heard(source, name))
+                for row in _results(heard, sorted(calls[code]), extent):
+                    yield analysis | row | (what if "detection_n_validated" in row else {})
 
     def _analysis(self, source: str, code: str, detectors: dict[str, Any]) -> Row:
         epoch = self._epochs[source][-1]
@@ -184,15 +189,15 @@ class Pars:
         return {
             "deployment_code": self._code(source),
             "analysis_sound_source_codes": code,
-            "analysis_start_datetime": _stamp(self._extent[0]),
-            "analysis_end_datetime": _stamp(self._extent[1]),
+            "analysis_start_datetime": _stamp(self._extents[source][0]),
+            "analysis_end_datetime": _stamp(self._extents[source][1]),
             "analysis_sample_rate_khz": rate_hz / 1000,
             "analysis_min_frequency_khz": min(edges_hz) / 1000,
             "analysis_max_frequency_khz": min(max(edges_hz), rate_hz / 2) / 1000,
             "analysis_processing_code": "REAL_TIME" if epoch["live"] else "POST_PROCESSED",
             "analysis_protocol_reference": f"monitord: {', '.join(detectors) or 'named by the operator'}",
             "analysis_detector_code": "OTHER" if detectors else "MANUAL",
-            "analysis_detector_version": f"monitord {version('monitord')}",
+            "analysis_detector_version": self._version,
             **self._given,
         }
 
@@ -201,7 +206,7 @@ def _results(heard: list[Interval], calls: list[Heard], extent: tuple[int, int])
     """Rows that tile the extent in whole seconds. A second that any gap touches is not available."""
     effort = union((ceil(start), floor(end)) for start, end in intersect(heard, [extent]))
     usable = union([*effort, *((floor(call.time_s), floor(call.time_s) + 1) for call in calls)])
-    edges = sorted({*_cuts(extent, _ROW_S), *chain.from_iterable(usable)})
+    edges = sorted({*extent, *(edge for span in usable for edge in _cuts(span, _ROW_S))})
     for start_s, end_s in pairwise(edges):
         first, last = (bisect_left(calls, (edge,)) for edge in (start_s, end_s))
         near = effort[max(bisect_left(effort, (start_s,)) - 1, 0) : bisect_left(effort, (end_s,))]

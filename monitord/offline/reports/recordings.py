@@ -1,5 +1,6 @@
 """Which file a user would open to hear a frame: the file that was read, or else the archive's."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ class Piece:
     """The epoch's frames from `frame` to `end_frame` are those of `path` from `file_frame`."""
 
     path: Path
+    """Of a file that was read, as its record gives it: with a fingerprint that `named` takes off."""
     format: Format
     frame: int
     end_frame: int
@@ -27,6 +29,10 @@ class Piece:
 
     def offset_s(self, frame: int) -> float:
         return self.format.seconds(self.file_frame + frame - self.frame)
+
+
+def named(path: Path) -> Path:
+    return Path(re.sub(r"@[0-9a-f]{8}$", "", str(path)))
 
 
 class Recordings:

@@ -153,7 +153,8 @@ class Report:
         return rows
 
     def _encounters(self) -> list[Row]:
-        rows = [dict(each) for each in encounters(self._ledger, self._period.since, self._period.until)]
+        found = encounters(self._ledger, self._period.since, self._period.until)
+        rows = sorted(map(dict, found), key=lambda row: row["first_call"] or "")
         # If not all can have a picture, those that matter most get them.
         ranked = sorted(rows, key=lambda row: ("confirmed", "unreviewed", "rejected").index(row["review"]))
         pictured = {row["encounter_id"] for row in ranked[:MAX_PICTURES]}
@@ -172,9 +173,8 @@ class Report:
     def _reviews(self) -> list[Row]:
         """Those that say more than the counts do."""
         said = ("species", "range_m", "note")
-        rows = [
-            row for row in self._timed("review") if row["verdict"] != "confirm" or any(map(row.get, said))
-        ]
+        rows = self._timed("review")
+        rows = [row for row in rows if row["verdict"] != "confirm" or any(map(row.get, said))]
         for row in rows[:MAX_LISTED]:
             row["about"] = "a record that is missing"
             if target := self._ledger.get(row["target"]):

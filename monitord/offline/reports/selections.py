@@ -11,7 +11,7 @@ from typing import NamedTuple, TextIO
 
 from monitord.offline.reports.calls import standing_calls
 from monitord.offline.reports.period import Period
-from monitord.offline.reports.recordings import Recordings
+from monitord.offline.reports.recordings import Recordings, named
 from monitord.offline.reports.sheets import cell
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
@@ -120,7 +120,7 @@ class Selections:
         if len(paths := list(lengths_s)) > 1:
             log.info(
                 "times run through %s files end to end, from %s to %s; --folder writes a table for each",
-                *(len(paths), paths[0], paths[-1]),
+                *(len(paths), named(paths[0]), named(paths[-1])),
             )
         out.write(layout.header)
         for number, each in enumerate(self._placed(), 1):
@@ -132,8 +132,8 @@ class Selections:
         stems, numbers = Counter[str](), Counter[Path]()
         for path, selections in groupby(self._placed(), attrgetter("path")):
             if path not in tables:
-                stems[path.stem] += 1
-                stem = path.stem if stems[path.stem] == 1 else f"{path.stem}.{stems[path.stem]}"
+                stems[stem := named(path).stem] += 1
+                stem += f".{stems[stem]}" * (stems[stem] > 1)
                 tables[path] = folder / f"{stem}{layout.suffix}"
                 tables[path].write_text(layout.header, encoding="utf-8", newline="")
             with tables[path].open("a", encoding="utf-8", newline="") as out:

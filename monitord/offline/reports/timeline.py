@@ -89,7 +89,7 @@ class Timeline:
     def _hearing(self) -> Iterator[tuple[str, Iterable[Interval]]]:
         effort = self._logbook.effort
         for (source, detector), trials in effort.hearing.items():
-            searched = subtract(self._searched(source), effort.deaf(source, detector))
+            searched = union(subtract(self._searched(source), effort.deaf(source, detector)), BRIEF_GAP_S)
             masked = intersect(effort.masked(source, detector), searched)
             yield "hearing:measured", intersect([(trials[0][0], self._extent[1])], searched)
             yield f"masked:{trials[0][1]['species']} masked on {source}", masked
@@ -130,6 +130,7 @@ class Timeline:
         step_s = next((step for step in _TICK_STEPS_S if self._length_s / step <= 8), days)
         ticks = []
         for time_s in range(ceil(self._extent[0] / step_s) * step_s, ceil(self._extent[1]), step_s):
-            pattern = "%d %b" if time_s % 86400 == 0 else "%H:%M" if step_s >= 60 else "%H:%M:%S"
+            date = "%d %b" if self._length_s < 180 * 86400 else "%b %Y"
+            pattern = date if time_s % 86400 == 0 else "%H:%M" if step_s >= 60 else "%H:%M:%S"
             ticks.append((self._percent(time_s), self._logbook.period.label(time_s, pattern)))
         return ticks
