@@ -81,8 +81,11 @@ def run(args: argparse.Namespace) -> int:
     if not args.json:
         _print(benchmark, results)
     for result in results:
+        name, notes = plain(result["representation"]), sys.stderr if args.json else sys.stdout
         if result["type"] == "not_run":
-            print(plain(f"{result['representation']}: not run: {result['reason']}"), file=sys.stderr)
+            print(f"{name}: not run: {plain(result['reason'])}", file=notes)
+        elif result["heard_test_sessions"]:
+            print(f"{name} was pretrained on test sessions, so its score is not held out", file=notes)
     return report_problems(inputs) or int(all(result["type"] == "not_run" for result in results))
 
 
@@ -113,7 +116,7 @@ def _print(benchmark: "Benchmark", results: list[Message]) -> None:
         [
             name,
             *ours.get(name, [None] * (len(titles) + 1)),
-            ", ".join(f"{score:.1f} {titles[key]}" for key, score in theirs.get(name, {}).items()) or None,
+            ", ".join(f"{score:g} {titles[key]}" for key, score in theirs.get(name, {}).items()) or None,
         ]
         for name in ours | theirs
     ]

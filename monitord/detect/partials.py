@@ -54,11 +54,11 @@ def _grid(rate_hz: float) -> tuple[np.ndarray, int, slice, np.ndarray]:
 
 def find_partials(samples: np.ndarray, rate_hz: float) -> Partials:
     window, length, band, doubt_db = _grid(rate_hz)
-    frames = int(len(samples) / (CONTOUR_STEP_S * rate_hz) + 1e-6) + 1
+    frames = int((len(samples) + 0.6) / (CONTOUR_STEP_S * rate_hz)) + 1
     found = Partials(np.zeros((frames, PEAKS), np.float32), np.zeros((frames, PEAKS), np.float32))
     if len(samples) < 2 or band.stop - band.start < _FAR:
         return found
-    padded = np.zeros(len(samples) + len(window) + 1, np.float32)
+    padded = np.zeros(len(samples) + len(window) + 2, np.float32)
     scale = 1 / np.float32(max(samples.max(), -samples.min(), 1e-30))
     _declick(samples * scale, max(4, round(_CLICK_S * rate_hz)), padded[len(window) // 2 + 1 :])
     starts = (np.arange(frames) * (CONTOUR_STEP_S * rate_hz) + 0.5).astype(np.int64)

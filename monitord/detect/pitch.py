@@ -1,7 +1,5 @@
 """The default F0 tracker: the fundamental of the clearest whistle in a clip, every 5 ms."""
 
-from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +14,14 @@ VOICED = 0.05
 
 # Where the rest of the series lies if a ridge is a second, third or fourth harmonic.
 _RATIOS = np.array([1 / 4, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 3 / 2])
-_IN_STEP = 0.18
-_LEAP_HZ, _PIECE_PEAKS = 700.0, 25
+_NEAR_HZ, _CLEAR_DB, _FAINT_DB = 60.0, 5.5, 10.0
+_IN_STEP = 0.2
+# A ridge can pass from one harmonic to another, mostly at a leap. The costs are in frames of evidence.
+_LEAP_HZ, _LEAP_COST, _CHANGE_COST = 700.0, 3.0, 14.0
 # A further piece of the whistle has this share of the best one's evidence, and lies this near in level.
-_LEAST_SHARE = 0.03
+_LEAST_SHARE, _AMPLE_SCORE = 0.03, 3000.0
 _FAINTER_DB = 14.0
+_DRONE_FRAMES = 400
 
 
 class Track(NamedTuple):
@@ -55,79 +56,88 @@ def track(samples: np.ndarray, rate_hz: float) -> Track:
 
 def _one_voice(ridges: list[Ridge], partials: Partials) -> tuple[np.ndarray, np.ndarray]:
     """The best ridge, continued by others where it is silent. One that runs beside it is another animal."""
-    f0_hz, contrast_db = np.zeros((2, len(partials.hz)))
-    claimed_hz = np.zeros(len(f0_hz))
+    f0_hz, contrast_db, claimed_hz = np.zeros((3, len(partials.hz)))
+    # Which harmonic each frame's claim rests on.
+    claimed_by = np.zeros(len(f0_hz), np.int64)
     least_score = least_db = 0.0
     for ridge in ridges:
-        span = slice(ridge.frames[0], ridge.frames[-1] + 1)
-        claims = claimed_hz[ridge.frames]
-        free = claims == 0
-        if not least_score:
-            least_score = max(LEAST_SCORE, _LEAST_SHARE * min(ridge.score, 3000))
-            least_db = ridge.contrast_db.mean() - _FAINTER_DB
-        elif ridge.gains @ free < LEAST_SCORE:
+        frames, best = ridge.frames, ridge is ridges[0]
+        claims, holders = claimed_hz[frames], claimed_by[frames]
+        free = holders == 0
+        if best:
+            least_score = max(LEAST_SCORE, _LEAST_SHARE * min(ridge.score, _AMPLE_SCORE))
+            least_db = ridge.contrast_db.sum() / len(frames) - _FAINTER_DB
+        elif ridge.gains @ (holders != 1) < LEAST_SCORE:
             continue
-        ridge = _fundamental(ridge, partials)
-        shared = len(free) - np.count_nonzero(free)
-        same = 2 * np.count_nonzero(abs(ridge.hz - claims) < 0.03 * claims) > shared
-        if not same and (
+        harmonics = _harmonics(*partials, frames, ridge.hz, ridge.contrast_db)
+        hz, shared = ridge.hz / harmonics, len(free) - np.count_nonzero(free)
+        agrees = abs(hz - claims) < 0.03 * claims
+        if np.count_nonzero(agrees) > 0.3 * shared:
+            # An overtone may stray where it leaves the band. The fundamental itself knows better.
+            free |= (harmonics < holders) & ~agrees
+        elif not best and (
             shared > max(0.3 * len(free), 3)
             or ridge.gains @ free < least_score
             or ridge.contrast_db[free].mean() < least_db
-            or (ridge.frames is not ridges[0].frames and _drones(ridge, ridges[0], partials))
+            or _drones(ridge, f0_hz, partials)
         ):
             continue
-        f0_hz[ridge.frames[free]], contrast_db[ridge.frames[free]] = ridge.hz[free], ridge.contrast_db[free]
-        claimed_hz[span] = np.where(
-            claimed_hz[span], claimed_hz[span], ridge.at(np.arange(span.start, span.stop))
-        )
+        f0_hz[frames[free]], contrast_db[frames[free]] = hz[free], ridge.contrast_db[free]
+        span = np.arange(frames[0], frames[-1] + 1)
+        span = span[claimed_by[span] == 0]
+        claimed_hz[span], claimed_by[span] = np.interp(span, frames, hz), harmonics[frames.searchsorted(span)]
+        claimed_hz[frames[free]], claimed_by[frames[free]] = hz[free], harmonics[free]
     return f0_hz, contrast_db
 
 
-def _fundamental(ridge: Ridge, partials: Partials) -> Ridge:
-    """At a leap a ridge may land on another harmonic, so each long piece is judged alone."""
-    edges = [0]
-    for leap in np.flatnonzero(abs(ridge.hz[1:] - ridge.hz[:-1]) > _LEAP_HZ).tolist():
-        if edges[-1] + _PIECE_PEAKS <= leap < len(ridge.hz) - _PIECE_PEAKS:
-            edges.append(leap + 1)
-    pieces = [ridge[first:last] for first, last in pairwise([*edges, len(ridge.hz)])]
-    return replace(ridge, hz=np.concatenate([piece.hz / _harmonic(piece, partials) for piece in pieces]))
-
-
-def _harmonic(ridge: Ridge, partials: Partials) -> int:
-    """An overtone is often the loudest. Then other peaks move in step with it, at simple fractions of it."""
-    # A steady line lies as often under a ridge that is shifted in time as under the ridge itself.
-    middle = len(ridge.hz) // 2
-    shifted_hz = np.concatenate([ridge.hz[middle:], ridge.hz[:middle]])
-    counts = _count(*partials, ridge.frames, ridge.hz, _RATIOS)
-    counts -= 0.5 * _count(*partials, ridge.frames, shifted_hz, _RATIOS)
-    quarter, third, half, two_thirds, three_quarters, three_halves = (counts - 3) / len(ridge.frames)
-    if min(quarter, max(half, three_quarters)) > _IN_STEP:
-        divisor = 4
-    elif third + two_thirds > max(half + three_halves, 1.5 * _IN_STEP):
-        divisor = 3
-    else:
-        divisor = 2 if max(half, three_halves) > _IN_STEP else 1
-    return divisor if ridge.hz[middle] > divisor * BAND_HZ[0] else 1
-
-
-def _drones(ridge: Ridge, main: Ridge, partials: Partials) -> bool:
-    """Whether a ridge is a piece of a line that also sounds while the whistle does."""
-    line_hz = np.full_like(main.hz, ridge.hz.mean())
-    return _count(*partials, main.frames, line_hz, np.ones(1))[0] > 0.25 * len(main.frames) + 2
+def _drones(ridge: Ridge, f0_hz: np.ndarray, partials: Partials) -> bool:
+    """Whether a ridge is a piece of a line that also sounds while the whistle and its overtones are elsewhere."""
+    line_hz, first = ridge.hz.mean(), max(ridge.frames[0] - _DRONE_FRAMES, 0)
+    frames = first + np.flatnonzero(f0_hz[first : ridge.frames[-1] + _DRONE_FRAMES])
+    frames = frames[abs(line_hz - f0_hz[frames] * np.rint(line_hz / f0_hz[frames])) > 4 * _NEAR_HZ]
+    lined = (abs(partials.hz[frames] - line_hz) < 1.5 * _NEAR_HZ) & (partials.contrast_db[frames] > _CLEAR_DB)
+    return np.count_nonzero(lined) > 0.25 * len(frames) + 2
 
 
 @njit(cache=True, nogil=True)
-def _count(
-    peaks_hz: np.ndarray, contrast_db: np.ndarray, frames: np.ndarray, hz: np.ndarray, ratios: np.ndarray
+def _harmonics(
+    peaks_hz: np.ndarray, contrast_db: np.ndarray, frames: np.ndarray, hz: np.ndarray, own_db: np.ndarray
 ) -> np.ndarray:
-    """For each ratio, in how many of the frames a peak lies at that multiple of `hz`."""
-    counts = np.zeros(len(ratios))
+    """Which harmonic, 1 to 4, each peak of a ridge is.
+
+    An overtone is often the loudest. Then other peaks move in step with it, at simple fractions of it. A
+    steady line lies as often under the ridge shifted in time, which counts against it.
+    """
+    count = len(frames)
+    totals, seen = np.zeros((count + 1, 4)), np.zeros(len(_RATIOS))
+    sources, harmonics = np.empty((count + 1, 4), np.int64), np.empty(count, np.int64)
+    totals[0, 1] = totals[0, 2] = totals[0, 3] = -_LEAP_COST
     for point, frame in enumerate(frames):
-        for peak in range(PEAKS):
-            if contrast_db[frame, peak] < 5.5:
-                break
-            for index in range(len(ratios)):
-                wanted_hz = ratios[index] * hz[point]
-                counts[index] += abs(peaks_hz[frame, peak] - wanted_hz) < 60 + 0.005 * wanted_hz
-    return counts
+        for index, ratio in enumerate(_RATIOS):
+            own_hz, shifted_hz, seen[index] = ratio * hz[point], ratio * hz[(point + count // 2) % count], 0.0
+            for peak in range(PEAKS):
+                level, there_hz = contrast_db[frame, peak], peaks_hz[frame, peak]
+                if level < _CLEAR_DB:
+                    break
+                # Beside a loud ridge, a barely visible peak is more often a machine's than the whistle's.
+                weight = 0.4 if level < min(_FAINT_DB, own_db[point] - _FAINT_DB) else 1.0
+                seen[index] += weight * (abs(there_hz - own_hz) < _NEAR_HZ + 0.005 * own_hz)
+                seen[index] -= 0.5 * weight * (abs(there_hz - shifted_hz) < _NEAR_HZ + 0.005 * shifted_hz)
+        quarter, third, half, two_thirds, three_quarters, three_halves = seen
+        second = half + 0.7 * three_halves
+        evidence = (_IN_STEP, second, third + two_thirds - 0.25, second + quarter + three_quarters - 0.4)
+        leaps = point > 0 and abs(hz[point] - hz[point - 1]) > _LEAP_HZ
+        cost = _LEAP_COST if leaps else _CHANGE_COST
+        for now in range(4):
+            source, total = now, totals[point, now]
+            for then in range(4):
+                if totals[point, then] - cost > total:
+                    source, total = then, totals[point, then] - cost
+            audible = hz[point] > (now + 1) * BAND_HZ[0]
+            totals[point + 1, now], sources[point + 1, now] = total + evidence[now] * audible, source
+    now = 0
+    for other in range(4):
+        now = other if totals[count, other] > totals[count, now] else now
+    for point in range(count, 0, -1):
+        harmonics[point - 1], now = now + 1, sources[point, now]
+    return harmonics

@@ -19,6 +19,7 @@ _GAP_COST = 0.7
 _SKIP_COST = 2.2
 _SPREAD_HZ = 50.0
 _FIRST_SPREAD_HZ = 250.0
+_FIRST_COST = math.log(1 + _FIRST_SPREAD_HZ / _SPREAD_HZ)
 _MAX_STEP_HZ = 2500.0
 # A path is chosen on no more of its past than this, or a strong ridge would seize every peak near it.
 _MAX_CREDIT = 22.0
@@ -55,7 +56,8 @@ class Ridge:
 def find_ridges(partials: Partials) -> list[Ridge]:
     """Best first. No two share a peak."""
     totals, before = _link(*partials)
-    nodes, gains, edges = _trace(np.argsort(-totals), totals, before)
+    ends = np.flatnonzero(totals >= LEAST_SCORE)
+    nodes, gains, edges = _trace(ends[np.argsort(-totals[ends], kind="stable")], totals, before)
     whole = Ridge(nodes // PEAKS, partials.hz.ravel()[nodes], partials.contrast_db.ravel()[nodes], gains)
     ridges = [whole[edges[index] : edges[index + 1]] for index in range(len(edges) - 1)]
     return sorted(ridges, key=lambda ridge: -ridge.score)
@@ -66,50 +68,51 @@ def _link(hz: np.ndarray, contrast_db: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """The best path to each peak. A path carries its slope, and how well that has predicted it so far."""
     size = hz.size
     totals, before = np.zeros(size), np.empty(size, np.int64)
-    slopes, spreads, credits = np.zeros(size), np.zeros(size), np.zeros(size)
-    alive, alive_hz, since = np.empty(size, np.int64), np.zeros(size), np.zeros(len(hz) + 1, np.int64)
-    pauses, summits, count = np.zeros(size), np.zeros(size), 0
+    slopes, spreads, pauses = np.zeros(size), np.zeros(size), np.zeros(size)
+    credits, summits = np.zeros(size), np.zeros(size)
+    # The paths that could still go on: their last peaks, and what each offers in this frame.
+    room = PEAKS * (MAX_GAP_FRAMES + 1)
+    alive, count = np.empty(room, np.int64), 0
+    offers, least, aims, widths = np.zeros(room), np.zeros(room), np.zeros(room), np.zeros(room)
     for frame in range(len(hz)):
-        since[frame] = earlier = count
+        earlier = 0
+        for index in range(count):
+            node = alive[index]
+            gap = frame - node // PEAKS
+            width = (_SPREAD_HZ + spreads[node]) * (0.5 + 0.5 * gap)
+            offer = credits[node] - pauses[node] * (gap - 1) - math.log(width / _SPREAD_HZ)
+            alive[earlier], offers[earlier], widths[earlier] = node, offer, width
+            least[earlier] = max(summits[node] - _MAX_DROP, 0.0)
+            aims[earlier] = hz[node // PEAKS, node % PEAKS] + slopes[node] * gap
+            earlier += (offer > least[earlier]) & (gap <= MAX_GAP_FRAMES)
+        count = earlier
         for peak in range(PEAKS):
-            if contrast_db[frame, peak] == 0:
-                break
             here, level = hz[frame, peak], contrast_db[frame, peak]
-            gain = 10 ** (level / 10) - 3.4 if level < 7 else min(0.46 * level - 1.6, 0.25 * level + 1.6)
-            best, source, error = 0.0, -1, 0.0
-            for index in range(earlier - 1, since[max(frame - MAX_GAP_FRAMES, 0)] - 1, -1):
-                step = here - alive_hz[index]
-                if abs(step) > _MAX_STEP_HZ:
-                    continue
-                other = alive[index]
-                gap = frame - other // PEAKS
-                total = credits[other] - pauses[other] * (gap - 1)
-                if total <= best:
-                    continue
-                spread = (_SPREAD_HZ + spreads[other]) * (0.5 + 0.5 * gap)
-                miss = step - slopes[other] * gap
-                total -= abs(miss) / spread
-                if total > best:
-                    total -= math.log(spread / _SPREAD_HZ)
-                    if total > max(best, summits[other] - _MAX_DROP):
-                        best, source, error = total, other, miss / gap
+            if level == 0:
+                break
+            best, source, miss = 0.0, -1, 0.0
+            for index in range(earlier):
+                total = offers[index] - abs(here - aims[index]) / widths[index]
+                if total > max(best, least[index]):
+                    other = alive[index]
+                    if abs(here - hz[other // PEAKS, other % PEAKS]) < _MAX_STEP_HZ:
+                        best, source, miss = total, other, here - aims[index]
+            gain = math.exp(0.23 * level) - 3.4 if level < 7 else min(0.46 * level - 1.6, 0.25 * level + 1.6)
             node = frame * PEAKS + peak
-            totals[node], before[node], credits[node] = best + gain, source, min(best + gain, _MAX_CREDIT)
-            pauses[node], summits[node] = _GAP_COST, credits[node]
-            if source < 0:
-                spreads[node] = _FIRST_SPREAD_HZ
-            else:
+            totals[node], before[node], pauses[node] = best + gain, source, _GAP_COST
+            credits[node] = summits[node] = min(best + gain, _MAX_CREDIT)
+            spreads[node] = _FIRST_SPREAD_HZ
+            if source >= 0:
                 if credits[node] == _MAX_CREDIT:
                     # To pass over a good peak costs more than to pass over silence.
                     pauses[source] = _SKIP_COST
-                summits[node] = max(summits[source], credits[node])
-                young = before[source] < 0
+                young, error = before[source] < 0, miss / (frame - source // PEAKS)
                 slopes[node] = slopes[source] + (1.0 if young else 0.6) * error
                 spreads[node] = 60.0 if young else 0.7 * spreads[source] + 0.2 * abs(error)
+                summits[node] = max(summits[source], credits[node])
                 totals[node] += totals[source] - credits[source]
-            if credits[node] > 0:
-                alive[count], alive_hz[count] = node, here
-                count += 1
+            alive[count] = node
+            count += credits[node] > (0.0 if source >= 0 else _FIRST_COST)
     return totals, before
 
 
@@ -124,8 +127,6 @@ def _trace(order: np.ndarray, totals: np.ndarray, before: np.ndarray) -> tuple[n
     )
     ridges = 0
     for end in order:
-        if totals[end] < LEAST_SCORE:
-            break
         node, length, kept, lowest = end, 0, 0, totals[end]
         while node >= 0 and not taken[node]:
             taken[node] = 1

@@ -64,17 +64,9 @@ class Benchmark:
             vectors, cached = representations.embed(encoder, task.clips, self.cache, on_clip)
         except NotRunError as error:
             return {"type": "not_run", **head, "status": "not run", "reason": " ".join(str(error).split())}
-        log.info(
-            "%s: %s clips, %s from the cache, %.1f CPU s",
-            name,
-            len(vectors),
-            cached,
-            time.process_time() - started,
-        )
-        if heard := self._tested_among(getattr(encoder, "sessions", frozenset())):
-            log.warning(
-                "%s was pretrained on %s of the test sessions, so its score is not held out", name, len(heard)
-            )
+        spent_s = time.process_time() - started
+        log.info("%s: %s clips, %s from the cache, %.1f CPU s", name, len(vectors), cached, spent_s)
+        heard = self._tested_among(getattr(encoder, "sessions", frozenset()))
         outcome = probe(task, vectors, self.criterion)
         if self.export and name == "contour":
             write_whole(self.export, exported(task, vectors, outcome.model).model_dump_json().encode())

@@ -15,11 +15,11 @@ from monitord.offline.openwhistle.tasks import Task
 STRENGTHS = (0.1, 1.0, 10.0)
 MAX_ITERATIONS = 20_000
 
-_LEAST_CONFIDENCE = 0.5
+_LEAST_CONFIDENCE = 0.7
 # The share of a probe's own examples that are too unlike their type to be named.
-_UNLIKE_SHARE = 0.04
+_UNLIKE_SHARE = 0.03
 # A detector cuts a whistle less neatly than a label does, so no more likeness than this is asked for.
-_MOST_LIKENESS = 0.6
+_MOST_LIKENESS = 0.5
 
 
 @dataclass(frozen=True)
