@@ -15,7 +15,7 @@ from monitord.sources.recording import Recording
 from monitord.sources.runs import Part, Run, parts_of
 from monitord.sources.seams import covers, numbered_on, order, seam, series, ticks_on
 from monitord.sources.timing import Timing
-from monitord.stream.blocks import Break, Capture
+from monitord.stream.blocks import Break, Capture, Format
 
 __all__ = ["Catalogue", "Run", "Timing", "catalogue", "read_whole"]
 
@@ -51,6 +51,7 @@ def catalogue(paths: Sequence[Path], timing: Timing = _UTC_NAMES, *, playlist: b
         if recording.damage:
             found.unreadable.append(f"{recording.path}: {recording.damage}")
     _join_counted(streams)
+    _join_renamed(streams)
     labels = Counter(label for _, label in streams)
     for (folder, label), parts in streams.items():
         found.runs += _runs(label if labels[label] == 1 else f"{folder}/{label}", sorted(parts, key=order))
@@ -120,6 +121,20 @@ def _join_counted(streams: dict[tuple[str, str], list[Part]]) -> None:
         lone = all(parts[0].recording is parts[-1].recording for parts in files)
         if lone and all(numbered_on(*pair) for pair in pairs) and sum(not seam(*p)[0] for p in pairs) >= 2:
             streams[family] = [part for member in members for part in streams.pop(member)]
+
+
+def _join_renamed(streams: dict[tuple[str, str], list[Part]]) -> None:
+    """Where one cable's own times run on from a file to the next, their names do not matter."""
+    ends: dict[tuple[str, str, Format], tuple[tuple[str, str], Part]] = {}
+    for stream, parts in sorted(streams.items(), key=lambda item: min(map(order, item[1]))):
+        first, last = min(parts, key=order), max(parts, key=order)
+        recording = first.recording
+        if recording.format.medium == "fibre" and first.time_ns and recording.archive_frame is None:
+            cable = stream[0], recording.instrument, recording.format
+            if cable in ends and seam(ends[cable][1], first)[0] is None:
+                streams[ends[cable][0]] += streams.pop(stream)
+                stream = ends[cable][0]
+            ends[cable] = stream, last
 
 
 def _runs(stream: str, parts: list[Part]) -> Iterator[Run]:

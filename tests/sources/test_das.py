@@ -133,6 +133,12 @@ def test_an_interrogators_files_join_across_midnight_and_a_missing_one_shows(tmp
     assert (first.frames, second.frames, second.before.cause) == (2000, 1000, "missing file")
 
 
+def test_one_cables_files_join_whatever_their_names_and_another_cables_do_not(tmp_path):
+    for name, at_s, spacing_m in [("one", 0, 10), ("two", 5, 10), ("three", 10, 10), ("other", 5, 4)]:
+        write_optodas(tmp_path / f"{name}.h5", SAMPLES, 200, START_S + at_s, spacing_m)
+    assert [(run.frames, run.before) for run in catalogue([tmp_path]).runs] == [(3000, None), (1000, None)]
+
+
 @pytest.mark.parametrize("segments", [1, 4])
 @pytest.mark.parametrize("chunk_frames", [None, 125, 110])
 def test_every_tdms_layout(tmp_path, chunk_frames, segments):
