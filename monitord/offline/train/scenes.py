@@ -208,7 +208,7 @@ class Scenes:
     def _sing(self, scene: Scene, added: np.ndarray, audible: np.ndarray) -> None:
         rng = self._rng
         noise = 1 + added.real**2 + added.imag**2 if scene.setting.confusers else np.ones(added.shape, "f4")
-        crowd = [1, 1, 1, 2, 2, 3, 4, 7, 14] if self._recipe.sound.voice == "whistle" else [1, 2, 2, 3, 3, 4]
+        crowd = [1, 1, 1, 2, 2, 3, 4, 7, 14] if self._recipe.sound.voice == "whistle" else [1, 2, 3, 3, 4, 5]
         level_db, repeats = rng.triangular(5, 10, 32) if rng.random() < 0.8 else rng.uniform(25, 70), None
         for _ in range(rng.choice(crowd)):
             sound = repeats or self._pooled(self._calls, rng.random() < 0.2)
