@@ -24,7 +24,7 @@ class Crepe:
     """Takes a state dictionary in torchcrepe's names, of any width: `full` is the dolphin model's."""
 
     def __init__(self, weights: Path | str) -> None:
-        self._torch = require("torch", "train")
+        self._torch = require("torch", "encoders")
         self._device = self._torch.accelerator.current_accelerator(check_available=True) or "cpu"
         with explained(f"{weights} does not hold CREPE's weights"):
             state = read(Path(weights).expanduser())

@@ -41,7 +41,7 @@ def read(path: Path) -> dict[str, Any]:
     with explained(f"{path} is not a file of weights"):
         if path.suffix == ".safetensors":
             return require("safetensors.torch", "encoders").load_file(path)
-        content = require("torch", "train").load(path, map_location="cpu", weights_only=True)
+        content = require("torch", "encoders").load(path, map_location="cpu", weights_only=True)
         if not isinstance(content, dict):
             raise ValueError("it holds no dictionary")
         return content
