@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.harness import DATA
 from monitord.cli.output import print_table
 from monitord.detect.hearing import Copy, run_trials
 from monitord.detect.presets import lookup, resolve
@@ -21,7 +22,6 @@ from monitord.sources.catalogue import read_whole
 from monitord.stream.blocks import Block
 from monitord.stream.epoch import Anchor, Epoch
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 LOW_NOISE = [
     "baleen/dclde2013/GSC_2000-05-19_00-15-00.flac",
     "baleen/dclde2013/GSC_2000-05-23_00-00-00.flac",
@@ -40,15 +40,15 @@ CASES = {
     "whistle": (HIGH_NOISE, ["whistles/osekit/labels_model.csv", "whistles/sanctsound/labels_model.csv"]),
 }
 SECONDS = 180
-CALLS_A_LEVEL = 40
+CALLS_A_LEVEL = 50
 
 
 def predict(samples, fmt, criterion, real):
-    """The record after a measurement at the end of each minute."""
+    """The record after a measurement at the end of each half minute."""
     ear, epoch = Ear(Limits(0, 18)), Epoch("noise", 0, fmt, [Anchor(0, None, 0)])
     ear.trials.real_calls.extend((0, call.start_frame, call.end_frame) for call in real)
-    for start in range(0, len(samples), fmt.frames(60)):
-        end = min(start + fmt.frames(60), len(samples))
+    for start in range(0, len(samples), fmt.frames(30)):
+        end = min(start + fmt.frames(30), len(samples))
         ear.listen(epoch, criterion, Block(samples[start:end], start))
         ear.trials.measure(Progress(epoch, [criterion], end, end, end, lambda a, b: samples[a:b]), bool)
     return ear.listen(epoch, criterion, Block(samples[-fmt.frames(24) :], len(samples)))[-1]
@@ -58,7 +58,7 @@ def observe(copy, busy, draw, level_db, rng):
     trials = []
     while len(trials) < CALLS_A_LEVEL:
         trials += run_trials(copy, level_db, np.zeros, rng, busy, draw=draw)
-    return np.mean([heard for _, heard in trials]), len(trials)
+    return np.mean([heard for _, heard in trials])
 
 
 def compare(name):
@@ -75,17 +75,17 @@ def compare(name):
         copy = Copy.of(samples, fmt, range(1), criterion)
         # From 6 dB below the level heard 90 % of the time to 3 dB above it.
         levels = list(zip(record.levels_db, record.recall, strict=True))[3:7]
-        rows.append([(predicted, *observe(copy, busy, draw, level, rng)) for level, predicted in levels])
-        yield [name, Path(noise).name[:24], *(f"{p:.0%} / {o:.0%}" for p, o, _ in rows[-1]), None]
-    predicted, observed, counts = np.array(rows).T
+        rows.append([(predicted, observe(copy, busy, draw, level, rng)) for level, predicted in levels])
+        yield [name, Path(noise).name[:24], *(f"{p:.0%} / {o:.0%}" for p, o in rows[-1]), record.trials]
+    predicted, observed = np.array(rows).T
     pooled = (
         f"{p:.0%} / {o:.0%}" for p, o in zip(predicted.mean(axis=1), observed.mean(axis=1), strict=True)
     )
-    yield [name, f"all, of {len(draw.calls)} real calls", *pooled, int(counts.sum())]
+    yield [name, f"all, of {len(draw.calls)} real calls", *pooled, None]
 
 
 def main(names):
-    header = ["predicted / observed", "noise", "-6 dB", "-3 dB", "level_db", "+3 dB", "mixed"]
+    header = ["predicted / observed", "noise", "-6 dB", "-3 dB", "level_db", "+3 dB", "trials"]
     print_table(header, [row for name in names or CASES for row in compare(name)])
 
 

@@ -25,6 +25,8 @@ _SOUND_SPEED_M_S = 1500.0
 _MAX_CHANNELS = 256
 _STEP_SAMPLES = 500_000
 _SLACK_S = 0.2
+_TOPS = {0.995: 1, 0.94: 0.4, 0.85: 0.05, 0.5: 0.02}
+"""Where a curve may level off, and how likely each is beforehand. Steep curves are likelier too."""
 
 Trial = tuple[float, bool]
 """A call's level above the noise in decibels, and whether it was alerted."""
@@ -41,10 +43,10 @@ class Curve:
     def __init__(self, trials: Sequence[Trial] = ()) -> None:
         self.trials = len(trials)
         middles, widths, tops = np.meshgrid(
-            np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 15), [0.7, 1.2, 2, 3, 4.5], [0.995, 0.85, 0.5]
+            np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 15), [0.7, 1.2, 2, 3, 4.5], [*_TOPS]
         )
         curves = tops.ravel() / (1 + np.exp((middles.ravel() - self.snr_db[:, None]) / widths.ravel()))
-        fit = np.where(tops.ravel() > 0.9, 0, np.log(0.02))
+        fit = np.log([_TOPS[top] for top in tops.ravel().tolist()]) - np.log(widths.ravel())
         for snr_db, heard in trials:
             # A false call may coincide with a trial at any level.
             chance = np.maximum(curves[np.abs(self.snr_db - snr_db).argmin()], 0.01)
@@ -57,9 +59,9 @@ class Curve:
         return float(np.interp(recall, self.recall, self.snr_db)) if self.recall[-1] >= recall else None
 
     def next_levels(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Levels that tell the most: from those seldom heard to those nearly always heard."""
-        low, high = np.interp([0.1, 0.95 * self.recall[-1]], self.recall, self.snr_db)
-        return rng.permutation(np.linspace(low, min(high + 2, SNR_RANGE_DB[1]), count + 2)[1:-1].round(1))
+        """Levels that tell the most: from those seldom heard to those nearly always heard, if any are."""
+        low, high = np.interp([0.1, HEARD_SHARE], self.recall, self.snr_db)
+        return rng.permutation(np.linspace(low, min(high + 3, SNR_RANGE_DB[1]), count + 2)[1:-1].round(1))
 
 
 def copy_seconds(criterion: Criterion, rng: np.random.Generator) -> float:

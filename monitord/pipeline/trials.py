@@ -18,8 +18,8 @@ from monitord.pipeline.station import Progress
 from monitord.stream.epoch import Epoch
 
 LEAST_TRIALS = 24
-MOST_TRIALS = 100
-TRIAL_AGE_S = 1200.0
+MOST_TRIALS = 200
+TRIAL_AGE_S = 3600.0
 TONES_DB, TONES_S = 9.0, 55.0
 """Tones that have come or gone by this much, for this long, void the trials so far."""
 
