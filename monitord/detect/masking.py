@@ -25,6 +25,7 @@ MAX_CHANNELS = 32
 
 _MEMORY_SLOTS = 12
 _READING_SNAPSHOTS = 4
+_MOST_FAULTY = 0.25
 _GOLDEN = 0.6180339887
 
 
@@ -97,7 +98,13 @@ class NoiseFloor:
 
     def _waiting_db(self) -> np.ndarray:
         """The band's power in each snapshot and channel, by its median bin and by all its bins."""
-        samples = self._waiting - self._waiting[..., :1]
+        samples = self._waiting
+        if (faulty := np.isnan(samples)).any():
+            # Noise that clips briefly each second touches every snapshot, and must still be read.
+            counts = faulty.sum(axis=2, keepdims=True)
+            means = np.nansum(samples, axis=2, keepdims=True) / np.maximum(self._frames - counts, 1)
+            samples = np.where(faulty & (counts < _MOST_FAULTY * self._frames), means, samples)
+        samples = samples - samples[..., :1]
         samples = samples.reshape(*samples.shape[:2], -1, self._sum) @ np.ones(self._sum, np.float32)
         samples -= samples.sum(axis=2, keepdims=True) / samples.shape[2]
         power = np.abs(np.fft.rfft(samples * self._window)[..., self._bins]).astype(float) ** 2

@@ -86,6 +86,13 @@ def test_an_engine_that_stops_is_no_cut_cable():
     assert not masked_seconds(samples)
 
 
+def test_brief_faults_in_every_snapshot_do_not_hide_the_noise():
+    samples = noise(60, 0.1) + 0.3
+    faulty = np.arange(len(samples))[:, None] % (RATE // 2) < 5
+    levels = floor_of().push(Block(np.where(faulty, np.nan, samples[:, None]), 0, faulty))[-1]
+    assert levels.median_db == pytest.approx(readings(samples)[-1].median_db, abs=1)
+
+
 def test_a_tone_shows_apart_from_the_floor():
     plain = readings(noise(60))[-1]
     tonal = readings(noise(60) + 0.01 * np.sin(2 * np.pi * 20 * np.arange(60 * RATE) / RATE))[-1]
