@@ -75,7 +75,8 @@ class Media:
     async def _strip(self, request: web.Request) -> web.Response:
         state, progress, view, channel = self._chosen(request)
         key = state.name, progress.epoch.number, view, channel * (view.kind == "spectrogram")
-        strip = self._strips[key] = self._strips.pop(key, None) or Strip(progress, view, channel)
+        strip = self._strips.pop(key) if key in self._strips else Strip(progress, view, channel)
+        self._strips[key] = strip
         if len(self._strips) > _MAX_STRIPS:
             del self._strips[next(iter(self._strips))]
         return _picture(*await self._live.run(partial(strip.picture, progress)))
@@ -123,7 +124,7 @@ class Media:
             if clip:
                 return clip
         shelf = Archive(self._station.data_dir).shelf(call["source"], call["epoch"])
-        return shelf and Clip.around(call, shelf.format, shelf.read)
+        return Clip.around(call, shelf.format, shelf.read) if shelf else None
 
     async def _from_clip(self, request: web.Request, make: Callable[[Clip], T]) -> T:
         call = self._call(request)

@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 import time
+from subprocess import PIPE
 
 from aiohttp import web
 
@@ -95,12 +96,10 @@ class Past:
         now_s, dated = self._present()
         since, first = iso(now_s - 3600 * hours), next(self._ledger.rows("epoch"), None)
         period = ["--since", since] if dated and first and (first.time or "") < since else []
-        command = ["-P", "-m", "monitord", "report", str(self._station.data_dir.resolve()), "-o", "-"]
+        python = sys.executable, "-P", "-X", "utf8"
+        command = *python, "-m", "monitord", "report", self._station.data_dir.resolve(), "-o", "-"
         async with self._reporting:
-            pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-            process = await asyncio.create_subprocess_exec(
-                sys.executable, *command, *period, env={**os.environ, "PYTHONUTF8": "1"}, **pipes
-            )
+            process = await asyncio.create_subprocess_exec(*command, *period, stdout=PIPE, stderr=PIPE)
             try:
                 with contextlib.suppress(OSError):
                     os.setpriority(os.PRIO_PROCESS, process.pid, 10)

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 from monitord.record.messages import Message
 
 _INKS = ("#16507e", "#b4480a", "#117447", "#7736ad", "#53667a", "#955c00")
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 8,
     "text.parse_math": False,
     "svg.fonttype": "none",
@@ -27,7 +28,7 @@ _STYLE = {
     "legend.frameon": False,
     "lines.linewidth": 1.1,
 }
-_ACTIVITIES = {
+_ACTIVITIES: dict[str, dict[str, Any]] = {
     "idle": {"color": _INKS[4], "linewidth": 0.8, "label": "source off"},
     "soft_start": {"color": _INKS[1], "linewidth": 2, "linestyle": (0, (2, 1)), "label": "soft start"},
     "full_power": {"color": _INKS[0], "linewidth": 2.6, "label": "full power"},
@@ -54,8 +55,8 @@ def _lines(axes: Axes, series: Iterable[Series], x_scale: float = 1.0) -> None:
     for (label, xs, ys), (ink, dash, mark) in zip(series, styles, strict=False):
         firsts = np.arange(0, len(xs), -(-len(xs) // _MAX_POINTS))
         highest = np.fmax.reduceat(np.array(ys, float), firsts)
-        style = {"color": ink, "linestyle": dash, "marker": mark if len(xs) < 80 else "", "markersize": 2.5}
-        axes.plot(np.asarray(xs)[firsts] * x_scale, highest, label=f" {label}", **style)
+        style: dict[str, Any] = {"color": ink, "linestyle": dash, "marker": mark if len(xs) < 80 else ""}
+        axes.plot(np.asarray(xs)[firsts] * x_scale, highest, label=f" {label}", markersize=2.5, **style)
 
 
 def levels(series: Iterable[Series], unit: str, extent: tuple[float, float], dated: bool) -> bytes:

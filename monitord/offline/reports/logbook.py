@@ -76,9 +76,8 @@ class Logbook:
     def _times(self) -> list[float]:
         times = [time_s for span in self.effort.certified() for time_s in span]
         times += [time_s for hole in self.effort.holes.values() for time_s in hole[:2] if time_s < inf]
-        return times + [
-            each[0] for each in chain(self._calls, self.operations.values(), self.statuses.values())
-        ]
+        times += [time_s for time_s, _ in chain(self.operations.values(), self.statuses.values())]
+        return times + [call[0] for call in self._calls]
 
     def verdicts(self) -> Iterator[tuple[float, Verdict]]:
         """Each detection's time, and what the operators made of it."""

@@ -41,7 +41,7 @@ class Report:
         self._logbook = Logbook(ledger, period)
         self._effort = self._logbook.effort
         if not (extent := self._logbook.extent()) or not (first := next(ledger.select(), None)):
-            raise InputError(f"{data_dir} has nothing on record in that period")
+            raise InputError(f"{data_dir} has nothing on record in that period; a certificate takes a minute")
         self.extent, self.station = extent, first["station"]
 
     def _within(self, intervals: list[Interval]) -> list[Interval]:
@@ -142,13 +142,12 @@ class Report:
         rows, stretches = self._timed("operation"), self._logbook.stretches()
         for row in rows:
             status = row["status"] = status_before(self._ledger, row)
-            row["against"] = (
-                bool(status) and row["action"] in ("soft_start", "full_power") and status["state"] != "clear"
-            )
+            state = status and status["state"]
+            row["against"] = row["action"] in ("soft_start", "full_power") and state not in (None, "clear")
             began = (
                 run.start_s for run in stretches if run.state == "shutdown" and run.start_s <= row["time_s"]
             )
-            stopped = status and (row["action"], status["state"]) == ("stop", "shutdown")
+            stopped = (row["action"], state) == ("stop", "shutdown")
             row["response_s"] = row["time_s"] - max(began, default=row["time_s"]) if stopped else None
         return rows
 
@@ -189,7 +188,7 @@ class Report:
             shelf = self._shelf(call["source"], call["epoch"])
         except InputError:
             return None
-        return shelf and Clip.around(call, shelf.format, shelf.read)
+        return Clip.around(call, shelf.format, shelf.read) if shelf else None
 
     def _hearing(self) -> Row:
         rows, series = [], defaultdict(list)

@@ -71,7 +71,7 @@ def raven_place(
 def _raven(number: int, each: Selection) -> str:
     call, band_hz = each.call, (each.call["low_hz"], each.call["high_hz"])
     cells = [
-        *raven_place(number, call["channel"], each.times_s, band_hz, each.path, each.offset_s),
+        *raven_place(number, call["channel"], each.times_s, band_hz, named(each.path), each.offset_s),
         *(raven_text(each.verdict.species), each.verdict.review, call["detector"], f"{call['score']:.4f}"),
         *(call["start"] or "", call["id"]),
     ]
