@@ -17,17 +17,15 @@ from monitord.detect.matching import LOW_HZ, TEMPLATES, templates_of
 from monitord.detect.moveout import StackRules
 from monitord.detect.peaks import PeakDetector
 from monitord.detect.pulses import PulseJudge, PulseRules
-from monitord.detect.repertoire import BANKS
+from monitord.detect.repertoire import BANKS, SIGMAS
 from monitord.detect.spec import ArraySettings, DetectorSettings
 from monitord.detect.tones import ToneJudge, ToneRules
 from monitord.detect.votes import VoteRules
+from monitord.detect.whitening import Whitening
 from monitord.errors import UsageError
 from monitord.sieve import MAX_LENGTH
 from monitord.stream.blocks import Format
-from monitord.detect.whitening import Whitening
 
-SIGMAS = 6.3
-"""A default threshold lies this far into the tail of steady noise's scores."""
 CABLE_SIGMAS = 3.3
 _TILE = 256
 _MOST_STRIDE = 10
@@ -49,6 +47,7 @@ class _Search:
     band_hz: tuple[float, float]
     reach_s: float
     rules: PulseRules | ToneRules | None
+    sigmas: float = SIGMAS
     stride: int = 1
     """The whitening filter runs at this multiple of `rate_hz`, and decimates."""
 
@@ -66,7 +65,7 @@ class _Search:
 
     def lone_score(self, segment: int, channels: int) -> float:
         """What noise reaches on none of so many channels. A user's templates have no rules to lean on."""
-        score = noise_threshold(math.sqrt(SIGMAS**2 + 2 * math.log(channels)), self.freedom(segment))
+        score = noise_threshold(math.sqrt(self.sigmas**2 + 2 * math.log(channels)), self.freedom(segment))
         return score if self.rules else max(score, _OWN_LEAST_THRESHOLD)
 
 
@@ -126,7 +125,9 @@ def _built_in_search(spec: DetectorSettings, fmt: Format, cable: bool) -> _Searc
         stride = max(fmt.rate_hz // (bank.rate_hz // 2), 1)
         rate_hz, stride = (fmt.rate_hz / stride, stride) if stride <= _MOST_STRIDE else (rate_hz / 2, 2)
     templates = bank.templates(float(rate_hz), cable)
-    return _Search(templates, rate_hz, bank.species, bank.band_hz, bank.reach_s, bank.rules, stride)
+    return _Search(
+        templates, rate_hz, bank.species, bank.band_hz, bank.reach_s, bank.rules, bank.sigmas, stride
+    )
 
 
 def _own_search(spec: DetectorSettings, fmt: Format) -> _Search:

@@ -208,7 +208,7 @@ class Field:
 def _grid(
     first_m: float, last_m: float, cells: int, slowness_s_m: float, step_s: float
 ) -> tuple[list[Track], np.ndarray, np.ndarray]:
-    """The fronts through place 0 at time 0 that are tried first, with their delays in lags and their shares."""
+    """The fronts through place 0 at time 0 that are tried first, their delays in lags, and shares."""
     along_m = np.linspace(first_m, last_m, cells)
     tracks = [Track(0, 0, 0, None, slowness) for slowness in _SLOWNESSES_S_M]
     tracks += [Track(0, 0, at, off, slowness_s_m) for at in _POSITIONS_M for off in _OFFSETS_M]

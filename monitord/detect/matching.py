@@ -9,12 +9,12 @@ from fractions import Fraction
 import numpy as np
 
 from monitord.detect.base import Call, Criterion, Detector, Findings
+from monitord.detect.whitening import Whitener, Whitening, level
 from monitord.sieve import MATCH, Counts, ExhaustiveSearch, Sieve
 from monitord.sieve.jit import kernel
 from monitord.stream.blocks import Block, Format
 from monitord.stream.resample import Resampler
 from monitord.stream.ring import Ring
-from monitord.detect.whitening import Whitener, Whitening, level
 
 TEMPLATES = "templates.npy"
 FLAT = 0.8

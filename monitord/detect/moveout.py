@@ -28,7 +28,7 @@ class StackRules:
     contrast: float = 4.0
     """Of the stack on the track, over that before and that after."""
     explained: float = 0.42
-    """Of the energy that rose with a front, or travels with it, the least that a template must account for."""
+    """Of the energy that rises or travels with a front, the least that a template must account for."""
     near_m: float = 3000.0
     least_span_m: float = 200.0
 
@@ -90,7 +90,7 @@ class Front:
             return "noisy stretch"
         positions_m, offsets_m = line.at_m + np.linspace(-1000, 1000, 9), np.array([rules.near_m])
         near = field.best_curve(replace(line, slowness_s_m=self._slowness), positions_m, offsets_m, weights)
-        # On a cable too short to show a curve, what all cells share may be the instrument's, and counts as one.
+        # On a cable too short to show a curve, what all cells share may be the instrument's: it counts once.
         short = np.ptp(field.along_m[self._energy > 0]) < 2 * rules.near_m and not self._beats(line, near)
         return None if short and self._beam_score() >= rules.lone_score and not self._is_burst() else "knock"
 
@@ -118,7 +118,7 @@ class Front:
         return bool(on < max(rules.contrast * usual, rules.sigmas * raised))
 
     def _company(self, shares: np.ndarray) -> float:
-        """How many cells share one cell's noise, by their coherence. What the whole stretch shares is left out."""
+        """How many cells share one cell's noise, by their coherence beyond that of the whole stretch."""
         samples, template = self._field.samples, self._field.probe.template.astype(np.complex64)
         windows = samples[: len(samples) // len(template) * len(template)].reshape(
             -1, len(template), len(shares)

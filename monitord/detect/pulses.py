@@ -28,10 +28,17 @@ class PulseRules:
     """How long a loud call's echoes last."""
     contrast: float = 21.0
     """Over each neighbour. A match at the default threshold has about this over a steady background."""
-    burst_contrast: float = 60.0
+    below_contrast: float = 60.0
     """Over what a flank has gained on the background. A burst of noise beats its own flank by less."""
+    above_contrast: float = 25.0
+    both_contrast: float = 180.0
+    """Over the geometric mean of both flanks' gains. A far airgun has a hump in the call's band."""
+    least_end: float = 0.0
+    """From each outer third of the template, as a share of the whole's. A full sweep gives about 0.08."""
     rival: float = 3.0
     """Sounds within this ratio count as alike."""
+    over_bursts: float = 4.0
+    """Over what the strikes around it usually leave in its band."""
     beat_s: float = 2.6
     """Hammers strike faster than this, and whales call more slowly."""
     upsweep: float = 1.5
@@ -88,6 +95,8 @@ class _Scene:
             return "upsweep"
         if self._is_echo():
             return "echo"
+        if self._rules.least_end and self._is_partial():
+            return "too brief"
         if self._is_pure():
             return None
         if self._is_one_of_a_beat():
@@ -95,8 +104,9 @@ class _Scene:
         spans_s = [(-self._rules.before_s, 0), (-self._rules.near_s, 0), (0, self._rules.after_s)]
         if not all(self._stands_out(*span_s) for span_s in spans_s):
             return "lasting noise or tone"
-        flanks = ((self._below, "rumble"), (self._above, "impulse"))
-        return next((reason for flank, reason in flanks if self._spreads_to(flank)), None)
+        if self._spreads_to(self._below, self._rules.below_contrast):
+            return "rumble"
+        return "impulse" if self._spreads_to(self._above, self._rules.above_contrast) else None
 
     def is_over(self) -> bool:
         """Whether what follows can be left unheard: the band is quiet again, and nothing struck."""
@@ -155,17 +165,33 @@ class _Scene:
             for power in (self._power, self._levelled_power)
         )
 
-    def _spreads_to(self, flank: np.ndarray) -> bool:
-        level, rules = self._during(flank), self._rules
-        gained = max(level - 2 * self._background, 0)
-        if self._peak >= rules.contrast * (level - gained) / 1.5 + rules.burst_contrast * gained:
+    def _is_partial(self) -> bool:
+        """Whether it lacks the start or the end of every template's sweep that fits it well."""
+        near, templates = self._windows[np.abs(self._time_s) <= 0.4], self._judge.templates
+        thirds = [
+            near[:, part] @ templates[:, part].T for part in np.array_split(np.arange(near.shape[1]), 3)
+        ]
+        whole, ends = np.abs(sum(thirds)) ** 2, np.minimum(np.abs(thirds[0]), np.abs(thirds[2])) ** 2
+        return bool(ends[whole >= 0.7 * whole.max()].max() < self._rules.least_end * whole.max())
+
+    def _gained(self, flank: np.ndarray) -> float:
+        return max(self._during(flank) - 2 * self._background, 0)
+
+    def _spreads_to(self, flank: np.ndarray, contrast: float) -> bool:
+        level, gained, rules = self._during(flank), self._gained(flank), self._rules
+        both = np.sqrt(self._gained(self._below) * self._gained(self._above)) * (flank is self._above)
+        least = rules.contrast * (level - gained) / 1.5 + contrast * gained
+        if self._peak >= max(least, rules.both_contrast * both):
             return False
         # Other bursts as strong show what one leaves in the call's band. Much more than that is a call.
         bursts = self._apart & (np.abs(self._time_s) > 1.2) & (flank * rules.rival >= level)
-        if not gained or not bursts.any():
+        if not gained or not bursts.any() or np.ptp(self._time_s[bursts]) < 2.5:
             return True
-        near = np.convolve(bursts, np.ones(round(self._window_s / _STEP_S)), "same") > 0
-        return bool(self._peak < rules.rival * self._power[near & self._apart].max())
+        if flank is self._below and self._time_s[bursts].min() > 0:  # An earthquake's onset.
+            return True
+        reach = round(self._window_s / _STEP_S / 2)
+        left = sliding_window_view(np.pad(self._power * self._apart, reach), 2 * reach + 1).max(axis=1)
+        return bool(self._peak < rules.over_bursts * np.quantile(left[bursts], 0.7))
 
     def _during(self, flank: np.ndarray) -> float:
         """A sweep that began higher up passed through the upper flank a moment earlier."""
@@ -184,7 +210,7 @@ class _Scene:
 
     @cached_property
     def _below(self) -> np.ndarray:
-        return self._flank(8.5, max(0.72 * self._low_hz, 11.5))
+        return self._flank(max(0.58 * self._low_hz, 8.5), max(0.77 * self._low_hz, 11.5))
 
     @cached_property
     def _above(self) -> np.ndarray:

@@ -8,6 +8,11 @@ import numpy as np
 from monitord.detect.pulses import PulseRules
 from monitord.detect.tones import ToneRules
 
+SIGMAS = 6.4
+"""A default threshold lies this far into the tail of steady noise's scores."""
+_TONE_SIGMAS = 7.5
+"""Distant ships leave faint lines that whitening is too coarse to remove."""
+
 
 def sweep(hz: np.ndarray, rate_hz: float) -> np.ndarray:
     """A unit sinusoid that follows a contour of one frequency a frame."""
@@ -72,6 +77,7 @@ class Bank:
     """Matches this near the best one belong to its call."""
     rules: PulseRules | ToneRules
     example: Callable[[float, np.random.Generator], np.ndarray]
+    sigmas: float = SIGMAS
     cable_contours: dict[float, list[float]] | None = None
     """A coarser bank for cables, where matches only nominate and the stack along the cable decides."""
     cable_seconds: float | None = None
@@ -97,7 +103,7 @@ BANKS = {
         rate_hz=200,
         seconds=0.9,
         flat=0.0,
-        contours={2.5: _steps(18, 24, 1), 7: _steps(16, 28, 2), 13: _steps(17, 29, 3), 21: _steps(20, 32, 4)},
+        contours={2.5: _steps(18, 24, 1), 7: _steps(16, 28, 2), 13: _steps(17, 29, 3), 21: _steps(20, 28, 4)},
         cable_contours={6: [26.5], 7: [19.3], 10: [17.5, 20.7, 22.8]},
         cable_seconds=0.7,
         reach_s=0.9,
@@ -111,10 +117,14 @@ BANKS = {
         rate_hz=400,
         seconds=1.0,
         flat=0.4,
-        contours={fall: [48, 58] for fall in _steps(20, 52, 4)},
+        contours={
+            fall: [mid for mid in (42, 48, 58) if 0.0095 <= fall / mid**2 <= 0.02]
+            for fall in _steps(20, 60, 4)
+        },
         reach_s=1.0,
-        rules=PulseRules(quick_s=None),
+        rules=PulseRules(quick_s=None, least_end=0.008),
         example=_sei,
+        sigmas=7.3,
     ),
     "blue-b": Bank(
         species="blue whale",
@@ -127,6 +137,7 @@ BANKS = {
         reach_s=18.0,
         rules=ToneRules(seconds=(7, 30), fall_hz=(0.2, 6)),
         example=_blue_b,
+        sigmas=_TONE_SIGMAS,
     ),
     "blue-z": Bank(
         species="blue whale",
@@ -139,5 +150,6 @@ BANKS = {
         reach_s=15.0,
         rules=ToneRules(seconds=(6, 15), fall_hz=(-0.2, 0.5), coda_hz=(17.5, 20)),
         example=_blue_z,
+        sigmas=_TONE_SIGMAS,
     ),
 }

@@ -23,7 +23,7 @@ class VoteRules:
     apertures_m: tuple[float, ...] = (450, 750, 1500, 2500, 4000)
     """To each side of the apex, for each offset."""
     sigmas: tuple[float, ...] = (4.0, 3.7, 4.1, 4.5, 4.7)
-    """Each offset's quota, above the votes expected. A near call has few cells to spare, and is quick to test."""
+    """Each offset's quota, above the votes expected. A near call has few cells to spare."""
     busiest: float = 3.0
     """Quotas follow the cable's usual occupancy, up to this many times that of steady noise."""
     least_votes: float = 4.0

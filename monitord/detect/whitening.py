@@ -43,7 +43,8 @@ class Whitener:
     """A zero-phase filter for each channel, redesigned on the frame grid from the spectra just before.
 
     It works on first differences. They hold no offset, and setting those that touch a faulty sample to
-    zero leaves no step at a gap's edge; the filter undoes the differencing with the rest of the colour.
+    zero leaves no step at a gap's edge; the filter undoes their tilt with the rest of the colour. Their
+    quarter turn of phase stays, and only moves a call's best lag by a quarter of a cycle.
     Each spectrum is divided by its own level and a low quantile is taken in each bin, so neither calls,
     strikes nor a step in level bend the estimate. The output keeps the input's level, and is zero in gaps.
     """
