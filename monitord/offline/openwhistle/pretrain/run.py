@@ -12,7 +12,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGr
 from filelock import FileLock, Timeout
 
 from monitord.errors import MonitordError, UsageError
-from monitord.offline.openwhistle.clips import SPLITS, Clip
+from monitord.offline.openwhistle.clips import SPLITS, Clip, Split
 from monitord.offline.openwhistle.encoders.weights import explained
 from monitord.offline.openwhistle.pretrain import folder as folders
 from monitord.offline.openwhistle.pretrain import store
@@ -72,7 +72,7 @@ class _Run:
     """
 
     def __init__(
-        self, accelerator: Accelerator, preset: Preset, stores: dict[str, store.Store], folder: Path
+        self, accelerator: Accelerator, preset: Preset, stores: dict[Split, store.Store], folder: Path
     ) -> None:
         self._accelerator, self._preset, self._stores, self._folder = accelerator, preset, stores, folder
         torch.manual_seed(preset.seed)

@@ -57,7 +57,7 @@ class Store:
         first = self._pieces(rng, len(self._lengths), 1)[0]
         frames = min(self._lengths[first], round(self._preset.crop_s[1] * RATE_HZ))
         others = round(self._preset.batch_s * RATE_HZ) // frames - 1
-        pieces = np.append(first, self._pieces(rng, np.count_nonzero(self._lengths >= frames), others))
+        pieces = np.append(first, self._pieces(rng, int(np.sum(self._lengths >= frames)), others))
         starts = self._starts[pieces] + rng.integers(self._lengths[pieces] - frames + 1)
         crops = np.array([self._samples[start : start + frames] for start in starts]) / np.float32(32767)
         crops -= crops.mean(axis=1, keepdims=True)
