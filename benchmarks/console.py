@@ -18,7 +18,7 @@ from monitord.record.ledger import Ledger
 from monitord.stream.times import from_iso, to_iso
 from tests.watches import Watch
 
-SPELL_S = 12
+SPELL_S = 10
 """The page is closed and open in turns of this length."""
 
 # A child's own high-water mark: the one in its rusage starts from this process's.
@@ -54,6 +54,11 @@ def _cpu_s(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def _browser_cpu_s(page: Page) -> float:
+    processes = page.context.browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")
+    return sum(process["cpuTime"] for process in processes["processInfo"])
+
+
 def _spell(watch: Watch, pid: int) -> tuple[list[float], float]:
     """The seconds from each call's end to its record, and the daemon's share of a core."""
     with Ledger(watch.data_dir) as ledger:
@@ -69,11 +74,13 @@ def _console(watch: Watch, pid: int, page: Page) -> Iterator[str]:
     time.sleep(SPELL_S)
     for turn in ("first", "second"):
         spells["closed"].append(_spell(watch, pid))
-        cpu_s = _cpu_s(pid)
+        daemon_s, browser_s = _cpu_s(pid), _browser_cpu_s(page)
         page.goto(f"http://127.0.0.1:{watch.port}/", wait_until="commit")
         open_ms = page.wait_for_function(_OPEN, polling=20).json_value()
-        cpu_s = _cpu_s(pid) - cpu_s
-        yield f"console opens, {turn} time: {open_ms / 1e3:.2f} s (goal 1 s), {cpu_s:.2f} s of daemon CPU"
+        yield (
+            f"console opens, {turn} time: {open_ms / 1e3:.2f} s by the clock (goal 1 s); "
+            f"CPU: daemon {_cpu_s(pid) - daemon_s:.2f} s, browser {_browser_cpu_s(page) - browser_s:.2f} s"
+        )
         page.locator(".view button").first.click()
         spells["open and listening"].append(_spell(watch, pid))
         page.goto("about:blank")

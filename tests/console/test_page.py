@@ -219,3 +219,7 @@ def test_arrays_cables_listening_and_themes_on_a_tablet(station, locked, page):
     expect(page.locator("#state")).to_have_text("Locked")
     answer(page, token=TOKEN)
     expect(page.locator("#state")).to_have_text("Listening")
+
+    expect(page.locator("#stalled")).to_have_css("opacity", "0")
+    wait_for(lambda: page.evaluate("1") and page.workers)[-1].evaluate("postMessage = () => {}")
+    expect(page.locator("#stalled")).to_have_css("opacity", "1")

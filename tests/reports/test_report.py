@@ -70,6 +70,12 @@ def test_a_days_report_is_named_for_the_day_and_counts_time_off_watch_as_unheard
     assert "For 23 h 52 min there is no certificate and no gap" in text
 
 
+def test_a_period_begins_with_who_was_on_watch_and_what_was_firing(logged):
+    text = words(monitord("report", logged.dir, "--since", "2026-05-01T12:04:30", "-o", "-").out)
+    assert "Someone was on watch for 100 %" in text
+    assert "Soft start: 20 s" in text
+
+
 def test_a_day_with_no_watch_has_a_report_that_says_so(logged, tmp_path):
     before = datetime.now(UTC)
     outcome = monitord("report", logged.dir, "--day", "yesterday", "-o", tmp_path)

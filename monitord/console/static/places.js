@@ -76,7 +76,9 @@ function drawPlan(watch, centre) {
     if (ship && sensor.layback_m) line(pen, [at(ship), at(sensor)], "accent");
     circle(pen, at(sensor), 3.5, "accent", { filled: true });
     if (sensor.layback_m !== 0 && (!ship || Math.hypot(...offset(ship, sensor)) > 1)) {
-      label(pen, sensor.source, at(sensor)[0] + 8, at(sensor)[1] + 4, { ink: "accent" });
+      const [x, y] = at(sensor);
+      const west = x < width / 2;
+      label(pen, sensor.source, west ? x - 8 : x + 8, y, { ink: "accent", align: west ? "right" : "left" });
     }
   }
   if (pile) {

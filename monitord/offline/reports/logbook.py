@@ -30,12 +30,14 @@ class Stretch(NamedTuple):
 class Logbook:
     def __init__(self, ledger: Ledger, period: Period) -> None:
         self.period = period
+        self._since_s = seconds(period.since) if period.since else -inf
         # Taken first: a record that is committed meanwhile is read twice, which changes nothing.
         self._seq = ledger.head()[0]
         self.effort = Effort(ledger, period)
         self.statuses: dict[str, tuple[float, Message]] = {}
         self.operations: dict[str, tuple[float, Message]] = {}
-        """Those before the period too, since they say who was on watch and what was firing."""
+        self._opening = Shift()
+        """Who was on watch, and what was firing, when the period began."""
         self._calls: list[tuple[float, int, str, str]] = []
         """Time, seq, id and species, which is all that a review depends on. There may be millions."""
         self.reviews = Reviews(period.reviews(ledger))
@@ -67,6 +69,8 @@ class Logbook:
         if message["type"] == "detection":
             if not self._calls or message["seq"] > self._calls[-1][1]:
                 self._calls.append((time_s, message["seq"], message["id"], sys.intern(message["species"])))
+        elif message["type"] == "operation" and not self.operations and time_s < self._since_s:
+            self._opening = self._opening.after(message)
         else:
             (self.statuses if message["type"] == "status" else self.operations)[message["id"]] = (
                 time_s,
@@ -125,10 +129,11 @@ class Logbook:
 
     def _shifts(self) -> Iterator[tuple[Interval, Shift]]:
         """How things stood from each operation to the next."""
-        timed, shift = list(self.operations.values()), Shift()
-        for (start_s, operation), end_s in zip(timed, [*(pair[0] for pair in timed[1:]), inf], strict=False):
-            shift = shift.after(operation)
-            yield (start_s, end_s), shift
+        start_s, shift = -inf, self._opening
+        for time_s, operation in self.operations.values():
+            yield (start_s, time_s), shift
+            start_s, shift = time_s, shift.after(operation)
+        yield (start_s, inf), shift
 
     def activities(self) -> dict[str, list[Interval]]:
         """When the source was in soft start, and at full power."""
