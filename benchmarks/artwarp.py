@@ -22,9 +22,10 @@ def agreement(names: list[str], contours: list[np.ndarray], vigilance: float, mo
     found = np.where(sorting.categories < 0, -1 - np.arange(len(contours)), sorting.categories)
     homogeneity, completeness, _ = homogeneity_completeness_v_measure(names, found)
     return (
-        f"{len(contours):,} contours of {len(set(names))} published types, vigilance {vigilance:g}, up to {most}: "
+        f"{len(contours):,} contours of {len(set(names))} types, vigilance {vigilance:g}, up to {most}: "
         f"{len(set(found[found >= 0]))} categories, {np.count_nonzero(found < 0)} left out, "
-        f"{sorting.iterations} passes in {seconds:.1f} s; adjusted Rand {adjusted_rand_score(names, found):.2f}, "
+        f"{sorting.iterations} passes in {seconds:.1f} s; "
+        f"adjusted Rand {adjusted_rand_score(names, found):.2f}, "
         f"homogeneity {homogeneity:.2f}, completeness {completeness:.2f}"
     )
 

@@ -110,6 +110,6 @@ def run() -> Iterator[Row | str]:
     typed = pods.typed_contours()
     new = set(sorted({name for name, _ in typed})[::4])
     yield f"DOLPHINFREE types, less {len(new)}: {named(typed, noises, new)}"
-    usual = [noise for noise in noises if noise.rate_hz == 48_000][:12]
-    made = pods.sessions([("", hz) for hz in contours[:12]], usual, (0, 20), rng)
+    usual = [noise for noise in noises if noise.rate_hz == 48_000][:8]
+    made = pods.sessions([("", hz) for hz in contours[:8]], usual, (0, 20), rng)
     yield from speed([samples for _, clips in made for _, samples in clips], 48_000)

@@ -39,15 +39,17 @@ def run(args: argparse.Namespace) -> int:
     inputs, tracker = chosen_inputs(args), chosen_tracker(args) or track
     if out.resolve() in {table.resolve() for table in inputs.tables}:
         raise UsageError(f"{out} is the input; choose another --out")
-    clips, doubtful = chosen_whistles(args, inputs), []
+    clips, doubtful = chosen_whistles(args, inputs), list[bool]()
 
     def rows() -> Iterator[dict[str, Any]]:
         with progress_bar() as bar:
-            for whistle, *sound in bar.track(tracked(clips, tracker), len(clips), description="Tracking"):
+            for whistle, samples, rate_hz in bar.track(
+                tracked(clips, tracker), len(clips), description="Tracking"
+            ):
                 if args.json:
                     low = {"low_confidence": bool(whistle.track.low_confidence)}
                     print_json({"type": "contour", **whistle.message(), **low, **whistle.track_cells()})
-                yield whistle.row(len(doubtful), *sound)
+                yield whistle.row(len(doubtful), samples, rate_hz)
                 doubtful.append(whistle.track.low_confidence)
 
     write_rows(out, COLUMNS, rows())

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from monitord.cli.output import add_json_flag, print_json, print_table
 from monitord.cli.ranges import bounded
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
     parser.add_argument("--out", type=Path, default=Path("corpus"), metavar="DIR", help="default: corpus")
     add_screener_options(parser)
-    seconds = {"type": bounded(float, 0, 1800), "metavar": "S"}
+    seconds: dict[str, Any] = {"type": bounded(float, 0, 1800), "metavar": "S"}
     parser.add_argument("--join-s", **seconds, default=6.0, help="join segments less far apart (default 6)")
     parser.add_argument("--min-s", **seconds, default=0.0, help="drop shorter sequences (default 0)")
     parser.add_argument("--max-s", **seconds, default=300.0, help="join up to this length (default 300)")

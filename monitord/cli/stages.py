@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from monitord.cli.detectors import add_timing_options, chosen_timing
 from monitord.cli.output import plain, progress_bar
 from monitord.detect.presets import lookup
+from monitord.detect.spec import DetectorSettings
 from monitord.errors import require
 from monitord.offline.openwhistle.clips import Clip
 from monitord.offline.openwhistle.inputs import Inputs, open_inputs
@@ -60,7 +61,7 @@ def chosen_inputs(args: argparse.Namespace) -> Inputs:
 def screened(args: argparse.Namespace, inputs: Inputs) -> Iterator["Screened"]:
     from monitord.offline.openwhistle.screening import screen
 
-    custom = []
+    custom: list[DetectorSettings] = []
     if args.config:
         from monitord.daemon.config import load_for_scan
 

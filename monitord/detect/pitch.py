@@ -18,9 +18,9 @@ _NEAR_HZ, _CLEAR_DB, _FAINT_DB = 60.0, 5.5, 10.0
 _IN_STEP = 0.2
 # A ridge can pass from one harmonic to another, mostly at a leap. The costs are in frames of evidence.
 _LEAP_HZ, _LEAP_COST, _CHANGE_COST = 700.0, 3.0, 14.0
-# A further piece of the whistle has this share of the best one's evidence, and lies this near in level.
+# A further piece has this share of the best one's evidence, and is this near in level and pitch.
 _LEAST_SHARE, _AMPLE_SCORE = 0.03, 3000.0
-_FAINTER_DB = 14.0
+_FAINTER_DB, _LOWER = 14.0, 0.4
 _DRONE_FRAMES = 400
 
 
@@ -59,7 +59,7 @@ def _one_voice(ridges: list[Ridge], partials: Partials) -> tuple[np.ndarray, np.
     f0_hz, contrast_db, claimed_hz = np.zeros((3, len(partials.hz)))
     # Which harmonic each frame's claim rests on.
     claimed_by = np.zeros(len(f0_hz), np.int64)
-    least_score = least_db = 0.0
+    least_score = least_db = least_hz = 0.0
     for ridge in ridges:
         frames, best = ridge.frames, ridge is ridges[0]
         claims, holders = claimed_hz[frames], claimed_by[frames]
@@ -71,6 +71,7 @@ def _one_voice(ridges: list[Ridge], partials: Partials) -> tuple[np.ndarray, np.
             continue
         harmonics = _harmonics(*partials, frames, ridge.hz, ridge.contrast_db)
         hz, shared = ridge.hz / harmonics, len(free) - np.count_nonzero(free)
+        least_hz = least_hz or _LOWER * hz.min()
         agrees = abs(hz - claims) < 0.03 * claims
         if np.count_nonzero(agrees) > 0.3 * shared:
             # An overtone may stray where it leaves the band. The fundamental itself knows better.
@@ -79,6 +80,7 @@ def _one_voice(ridges: list[Ridge], partials: Partials) -> tuple[np.ndarray, np.
             shared > max(0.3 * len(free), 3)
             or ridge.gains @ free < least_score
             or ridge.contrast_db[free].mean() < least_db
+            or hz.max() < least_hz
             or _drones(ridge, f0_hz, partials)
         ):
             continue
@@ -91,7 +93,7 @@ def _one_voice(ridges: list[Ridge], partials: Partials) -> tuple[np.ndarray, np.
 
 
 def _drones(ridge: Ridge, f0_hz: np.ndarray, partials: Partials) -> bool:
-    """Whether a ridge is a piece of a line that also sounds while the whistle and its overtones are elsewhere."""
+    """Whether a ridge is part of a line that also sounds while the whistle's harmonics are elsewhere."""
     line_hz, first = ridge.hz.mean(), max(ridge.frames[0] - _DRONE_FRAMES, 0)
     frames = first + np.flatnonzero(f0_hz[first : ridge.frames[-1] + _DRONE_FRAMES])
     frames = frames[abs(line_hz - f0_hz[frames] * np.rint(line_hz / f0_hz[frames])) > 4 * _NEAR_HZ]

@@ -22,6 +22,7 @@ _HEADINGS = {
     "high_hz": ("highhz", "highfreqhz"),
     "offset_s": ("fileoffsets",),
     "file": ("file", "beginfile", "beginpath"),
+    "origin": ("beginpath",),
     "label": ("label", "annotation", "species", "class", "classification", "calltype", "soundtype", "tags"),
     "session": ("session",),
     "selection": ("selection",),
@@ -57,6 +58,8 @@ class Label:
     model_labelled: bool
     """A model made it, not a person: the table's name holds the word "model"."""
     table: Path
+    origin: str = ""
+    """Where Raven had the recording. Its folders tell apart recordings of one name."""
 
     @property
     def path(self) -> Path:
@@ -86,21 +89,29 @@ def by_recording(labels: Iterable[Label], recordings: Sequence[Path]) -> dict[Pa
     named: dict[str, list[Path]] = defaultdict(list)
     for path in recordings:
         named[path.stem.casefold()].append(path)
-    groups: dict[Path, list[Label]] = defaultdict(list)
+    groups: dict[tuple[Path, str], list[Label]] = defaultdict(list)
     for label in labels:
-        groups[label.path].append(label)
+        groups[label.path, label.origin].append(label)
     found: dict[Path, list[Label]] = {path: [] for path in recordings}
-    for path, group in groups.items():
+    for (path, origin), group in groups.items():
         if path.resolve() in in_place:
             found[in_place[path.resolve()]] += group
         elif not path.exists():
             alike = named[path.name.casefold()] or named[path.stem.casefold()]
             alike = [other for other in alike if other.name == path.name] or alike
+            shared = [_shared_parts(other, origin or group[0].file) for other in alike]
+            alike = [other for other, count in zip(alike, shared, strict=True) if count == max(shared)]
             if len(alike) > 1:
                 raise InputError(f"{group[0].table}: {group[0].file} could be {alike[0]} or {alike[1]}")
             if alike:
                 found[alike[0]] += group
     return found
+
+
+def _shared_parts(recording: Path, named: str) -> int:
+    """How many of their last folders and names are the same."""
+    same = map(str.__eq__, recording.absolute().parts[::-1], PureWindowsPath(named).parts[::-1])
+    return [*same, False].index(False)
 
 
 def _text(path: Path) -> str:
@@ -228,8 +239,8 @@ def _labels(table: Path, rows: list[Row]) -> list[Label]:
         if offset_s is not None and start_s is not None and end_s is not None:
             start_s, end_s = offset_s, round(offset_s + end_s - start_s, 9)
         file = PureWindowsPath(row.get("file") or implied).as_posix()
-        text = row.get("label", ""), row.get("session", "")
-        labels.append(Label(file, start_s, end_s, low_hz, high_hz, *text, model_labelled, table))
+        text, origin = (row.get("label", ""), row.get("session", "")), row.get("origin", "")
+        labels.append(Label(file, start_s, end_s, low_hz, high_hz, *text, model_labelled, table, origin))
     return labels
 
 

@@ -16,8 +16,9 @@ rows = []
 for y in np.load(sys.argv[1]).values():
     sound = {"y": y, "sr": 44100}
     names = "centroid", "bandwidth", "contrast", "rolloff"
-    parts = [*(getattr(feature, f"spectral_{name}")(**sound) for name in names), feature.mfcc(**sound, n_mfcc=13)]
-    rows.append(np.vstack([*parts, librosa.power_to_db(feature.melspectrogram(**sound), ref=np.max)]).mean(axis=1))
+    spectral = [getattr(feature, f"spectral_{name}")(**sound) for name in names]
+    mels = librosa.power_to_db(feature.melspectrogram(**sound), ref=np.max)
+    rows.append(np.vstack([*spectral, feature.mfcc(**sound, n_mfcc=13), mels]).mean(axis=1))
 np.save(sys.argv[2], rows)
 """
 

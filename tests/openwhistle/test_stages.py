@@ -11,6 +11,7 @@ from monitord.offline.labels import read_labels
 from monitord.offline.openwhistle import corpus
 from monitord.offline.openwhistle.clips import read_all
 from monitord.offline.openwhistle.inputs import open_inputs
+from monitord.offline.openwhistle.labelling import label_inputs
 from monitord.offline.openwhistle.splits import split_audio
 from tests.openwhistle import dolphins
 from tests.openwhistle.dolphins import RATE, hiss, pod, sung
@@ -139,3 +140,14 @@ def test_templates_name_the_whistles_that_they_match(tmp_path):
     whistles = stage("categorize", "sea", "--whole", "--templates", "known").messages("whistle")
     assert [whistle["category"] for whistle in whistles] == ["=Luna", "C001"]
     assert [label.label for label in read_labels(TABLE)] == ["'=Luna", "C001"]
+
+
+def test_recordings_of_one_name_are_told_apart_in_a_corrected_table(tmp_path):
+    rng = np.random.default_rng(0)
+    for day in "abc":
+        Path("sea", day).mkdir(parents=True)
+        soundfile.write(f"sea/{day}/take.wav", sung("rise", rng), RATE)
+    stage("categorize", "sea", "--whole")
+    Path("sea").rename("moved")
+    typed = label_inputs(open_inputs("moved"), TABLE).typed
+    assert [clip.place[0].parent.name for clip in typed] == ["a", "b", "c"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from monitord.offline.openwhistle import metrics, published, representations
-from monitord.offline.openwhistle.clips import SPLITS, Clip
+from monitord.offline.openwhistle.clips import SPLITS, Audio, Clip, Split
 from monitord.offline.openwhistle.probes import exported, probe
 from monitord.offline.openwhistle.representations import Cache, NotRunError
 from monitord.offline.openwhistle.tables import safe_name
@@ -41,13 +41,13 @@ class Benchmark:
         """Of the task's scores, by their keys."""
         return {key: _TITLES[key] for key in self.chance}
 
-    def sessions(self) -> dict[str, list[str]]:
+    def sessions(self) -> dict[Split, list[str]]:
         return {
             split: sorted({self.task.clips[row].session for row in self.task.rows(split)}) for split in SPLITS
         }
 
     def _tested_among(self, learnt: frozenset[str]) -> set[str]:
-        spans = defaultdict(list)
+        spans: dict[Audio, list[tuple[float, float]]] = defaultdict(list)
         for whole in self.wholes:
             spans[whole.audio] += [(whole.start_s, whole.end_s)] * (whole.session in learnt)
         return {

@@ -113,7 +113,7 @@ class Corpus:
 
     def _statistics(self) -> Message:
         lengths_s = [each["duration"] for each in self.sequences]
-        summaries = {"least": np.min, "median": np.median, "mean": np.mean, "most": np.max}
+        summaries: dict[str, Any] = {"least": np.min, "median": np.median, "mean": np.mean, "most": np.max}
         statistics: Message = {
             "type": "corpus",
             "screened_s": round(self._screened_s, 3),

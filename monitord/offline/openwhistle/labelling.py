@@ -35,7 +35,7 @@ def label_inputs(inputs: Inputs, labels: Path | None, column: str | None = None)
     if labels is None and inputs.kind == "recordings":
         raise UsageError(f"{inputs.name} holds no labels of its own; give --labels")
     if labels is None and inputs.kind == "parquet":
-        clips, examined = inputs.clips, []
+        clips, examined = inputs.clips, list[Clip]()
     elif labels is None or labels.name == LEDGER_FILE or (labels / LEDGER_FILE).is_file():
         clips, examined = _reviewed(inputs, labels or Path(inputs.name))
     else:

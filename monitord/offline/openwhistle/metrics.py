@@ -54,7 +54,7 @@ def with_deviations(metric: Metric, count: int) -> Scores:
     resampled = [
         metric(np.bincount(rng.integers(0, count, count), minlength=count)) for _ in range(BOOTSTRAPS)
     ]
-    scores = {}
+    scores: Scores = {}
     for name, score in whole(metric, count).items():
         scores |= {
             name: float(score),

@@ -39,8 +39,8 @@ def draw_categories(
     categories: Sequence[tuple[str, np.ndarray, list[np.ndarray]]], step_s: float, folder: Path
 ) -> list[Path]:
     """A panel for each (name, prototype, members), on as many sheets as that takes."""
-    top_khz = 1.1e-3 * max((prototype.max() for _, prototype, _ in categories), default=0)
-    sheets = []
+    top_khz = 1.05e-3 * max((hz.max() for _, first, rest in categories for hz in (first, *rest)), default=0)
+    sheets: list[Path] = []
     for first in range(0, len(categories), _PANELS):
         shown = categories[first : first + _PANELS]
         columns = min(_COLUMNS, len(shown))

@@ -106,7 +106,7 @@ def exported(task: Task, vectors: np.ndarray, model: Linear) -> Probe:
     """The probe that was scored, for live use. Nothing in it comes from the test sessions."""
     rows = task.rows("train", "validation")
     features, truth = (vectors[rows] - model.mean) / model.scale, task.truth[rows]
-    types, alike = [], []
+    types, alike = [], list[float]()
     for index in np.unique(truth):
         own = features[truth == index]
         weights, bias, centre = model.weights[index].tolist(), model.biases[index], own.mean(axis=0).tolist()

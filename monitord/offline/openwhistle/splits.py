@@ -10,7 +10,8 @@ import numpy as np
 from monitord.errors import InputError
 from monitord.offline.openwhistle.clips import SPLITS, Audio, Clip, Split
 
-SHARES = np.array([0.7, 0.15, 0.15])
+# Where a session could go to either, it goes to test.
+SHARES = np.array([0.7, 0.1499, 0.1501])
 SEED = 42
 
 # A class that a split lacks cannot be learnt, tuned or scored. Above all it must be learnt.

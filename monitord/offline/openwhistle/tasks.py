@@ -93,7 +93,7 @@ def detection(inputs: Inputs, labelling: Labelling) -> Task:
                 (clip.start_s, clip.start_s + clip.duration_s, index.get(clip.label, -1))
             )
     spans = {audio: np.array(each) for audio, each in sounds.items()}
-    clips, flags = [], []
+    clips, flags = list[Clip](), list[list[int]]()
     quiet: dict[str, list[tuple[Clip, np.ndarray]]] = defaultdict(list)
     for piece in split_audio(list(_united([*labelling.examined, *typed])), typed):
         flagged, empty_s = _windows(piece, spans.get(piece.audio, np.empty((0, 3))))
