@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME ...]`: run every module here that has a `run`, and print each ratio by its peer."""
+"""`python -m benchmarks [NAME ...]`: run each module here that has a `run`, and print its ratios."""
 
 import os
 import pkgutil

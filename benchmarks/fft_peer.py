@@ -1,11 +1,11 @@
 """The peer to beat: overlap-save correlation in float32, tuned, on SciPy's FFT or on FFTW.
 
-It gets the whole record, channel-major, and only counts its matches. Batches stay in cache, all templates share
-one forward transform and one set of norms, and the rest is compiled. Tuning and FFTW's planning are not timed.
+It gets the whole record, channel-major, and only counts its matches. Batches stay in cache, all templates
+share one forward transform and one set of norms, and the rest is compiled. Tuning and planning are not timed.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyfftw
@@ -14,7 +14,7 @@ from numba import njit
 
 from benchmarks.harness import race
 
-_TUNING_SAMPLES = 1 << 19
+_TUNING_SAMPLES = 1 << 18
 
 
 @njit(fastmath=True, error_model="numpy")
@@ -81,21 +81,27 @@ class Correlator:
         return count
 
 
-def tuned(library: str, record: np.ndarray, templates: np.ndarray, threshold: float) -> Callable[[], int]:
-    """The search of a (channels, frames) record at the transform and batch sizes that ran fastest on part of it."""
-    length = templates.shape[1]
+@cache
+def _fastest(library: str, frames: int, count: int, length: int) -> Correlator:
+    """The transform and batch sizes that run fastest on a sample of this shape."""
+    largest = min(32 * length, max(2 * frames, 2 * length))
     sizes = [size for power in range(8, 16) for size in (1 << power, 3 << power - 1)]
-    sizes = [
-        size
+    shapes = {
+        (size, max(samples // size // 4 * 4, 4))
         for size in sizes
-        if 1.5 * length <= size <= min(32 * length, max(2 * record.shape[1], 2 * length))
-    ]
-    part = np.ascontiguousarray(record[: max(_TUNING_SAMPLES // record.shape[1], 1), :_TUNING_SAMPLES])
-    shapes = {(size, max(samples // size // 4 * 4, 4)) for size in sizes for samples in (1 << 14, 1 << 16)}
+        for samples in (1 << 14, 1 << 16)
+        if 1.5 * length <= size <= largest
+    }
+    rng = np.random.default_rng(0)
+    record = rng.standard_normal((2 * _TUNING_SAMPLES // frames, frames), np.float32)
     options = {shape: Correlator(library, *shape) for shape in shapes}
-    times = race(
-        {shape: partial(one.count, part, templates[:4], threshold) for shape, one in options.items()}, 2
-    )
-    return partial(
-        options[min(times, key=lambda shape: times[shape].seconds)].count, record, templates, threshold
-    )
+    templates = rng.standard_normal((count, length))
+    times = race({shape: partial(one.count, record, templates, 0.3) for shape, one in options.items()}, 2)
+    return options[min(times, key=lambda shape: times[shape].seconds)]
+
+
+def tuned(library: str, record: np.ndarray, templates: np.ndarray, threshold: float) -> Callable[[], int]:
+    """The search of a (channels, frames) record. Long channels are all tuned alike."""
+    frames = record.shape[1] if record.shape[1] < 50_000 else _TUNING_SAMPLES
+    correlator = _fastest(library, frames, 1 if len(templates) == 1 else 4, templates.shape[1])
+    return partial(correlator.count, record, templates, threshold)

@@ -59,7 +59,7 @@ def machine() -> str:
     read_s = race({"read": memory.max}, 3)["read"].seconds
     blas = ", ".join(sorted({pool["architecture"] for pool in threadpool_info() if pool.get("architecture")}))
     return (
-        f"One core of {get_host_cpu_name()} ({platform.machine()}), BLAS kernel {blas}; times are CPU times.\n"
+        f"One core of {get_host_cpu_name()} ({platform.machine()}), BLAS kernel {blas}; CPU times.\n"
         f"Memory-read floor: {memory.nbytes / read_s / 1e9:.1f} GB/s, "
         f"or {read_s / len(memory) * 1563 * 12_000 * 1e3:.2f} ms for 1,563 channels of 60 s at 200 Hz."
     )

@@ -81,7 +81,8 @@ def tables(name: str, samples: np.ndarray) -> Iterator[str]:
     check(bool(np.ptp(samples, axis=0).any()), f"{name} is constant, so it has no windows")
     scores, band_passed, ceilings = measure(samples)
     heads = [f"at {threshold}" for threshold in THRESHOLDS]
-    yield f"{name}: {samples.shape[1]:,} channels, {len(samples) / records.RATE_HZ:g} s, {len(scores):,} windows"
+    length_s = len(samples) / records.RATE_HZ
+    yield f"{name}: {samples.shape[1]:,} channels, {length_s:g} s, {len(scores):,} windows"
     yield line("Discarded, % (published)", heads)
     for bound, ceiling in ceilings.items():
         check(bool(np.all(ceiling >= scores - 1e-7)), f"{bound} lies below a score of the full scan")

@@ -43,7 +43,7 @@ def coloured(samples: np.ndarray, slope: float) -> np.ndarray:
 
 
 def with_calls(samples: np.ndarray, every_s: float, reach: int) -> np.ndarray:
-    """A call every so often, as strong as the noise at its nearest channel and fading over `reach` channels."""
+    """A call every so often, as strong as the noise at one channel and fading over `reach` channels."""
     rng, call = np.random.default_rng(2), sweep() / sweep().std() * samples.std()
     samples = samples.copy()
     for start in range(RATE_HZ, len(samples) - LENGTH, round(every_s * RATE_HZ)):

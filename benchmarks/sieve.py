@@ -63,7 +63,8 @@ def against_fft(
     ]
 
 
-def by_oaconvolve(record: np.ndarray, template: np.ndarray, threshold: float) -> int:
+def correlate(record: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """Every score of a (channels, frames) record, as SciPy's users would get them."""
     length, centred = len(template), (template - template.mean()).astype(np.float32)
     dots = signal.oaconvolve(record, centred[None, ::-1] / np.linalg.norm(centred), "valid", axes=1)
     padded = np.pad(record, ((0, 0), (1, 0)))
@@ -71,7 +72,11 @@ def by_oaconvolve(record: np.ndarray, template: np.ndarray, threshold: float) ->
     energies = (
         squares[:, length:] - squares[:, :-length] - (sums[:, length:] - sums[:, :-length]) ** 2 / length
     )
-    return np.count_nonzero(dots >= threshold * np.sqrt(energies))
+    return dots / np.sqrt(energies)
+
+
+def by_oaconvolve(record: np.ndarray, template: np.ndarray, threshold: float) -> int:
+    return np.count_nonzero(correlate(record, template) >= threshold)
 
 
 def by_mass(record: np.ndarray, template: np.ndarray, threshold: float) -> int:
@@ -86,9 +91,11 @@ def run() -> Iterator[Row | str]:
     for count, threshold, goal in ((1, 0.3, 4), (1, 0.2, 2), (16, 0.3, 8)):
         case = f"{count} template{'s' * (count > 1)} at {threshold}"
         yield from against_fft(case, samples, records.bank(count), threshold, goal=goal, rounds=7)
+    samples = samples[:, :320].copy()
     record, templates = np.ascontiguousarray(samples.T), records.bank(1)
     peers = {"scipy.signal.oaconvolve": by_oaconvolve, "stumpy.mass": by_mass}
     ours = race({"Sieve": partial(stream, samples, templates, 0.3, records.RATE_HZ)})["Sieve"]
     times = race({name: partial(peer, record, templates[0], 0.3) for name, peer in peers.items()}, 1)
     check_counts(samples, templates, 0.3, {name: timed.result for name, timed in times.items()})
-    yield from (Row("1 template at 0.3", ours.seconds, name, timed.seconds) for name, timed in times.items())
+    case = f"1 template at 0.3, {len(record)} channels"
+    yield from (Row(case, ours.seconds, name, timed.seconds) for name, timed in times.items())

@@ -1,4 +1,4 @@
-"""`SieveIndex.search` on 928,422 windows of 0.7 s: 1,563 channels of high-passed noise, 60 s, at a hop of 20."""
+"""`SieveIndex.search` on 928,422 windows of 0.7 s: 1,563 channels of high-passed noise, 60 s, hop 20."""
 
 from collections.abc import Iterator
 from functools import partial

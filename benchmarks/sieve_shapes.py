@@ -1,4 +1,4 @@
-"""`Sieve` on every shape, against the faster of the two tuned FFTs, which always gets the whole record at once."""
+"""`Sieve` on every shape, against the faster of two tuned FFTs, which always gets the whole record."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,10 @@ _SAMPLES = 4_000_000
 
 
 def shape(case: str, samples: np.ndarray, templates: np.ndarray, **options: object) -> Row:
-    return min(against_fft(case, samples, templates, rounds=2, **options), key=lambda row: row.peer_s)
+    scipy, fftw = against_fft(case, samples, templates, rounds=2, **options)
+    return min(scipy, fftw, key=lambda row: row.peer_s)._replace(
+        note=f"{scipy.peer_s / scipy.ours_s:.2g}x SciPy's; {scipy.note}"
+    )
 
 
 def sizes() -> Iterator[Row]:
@@ -24,20 +27,21 @@ def sizes() -> Iterator[Row]:
     ):
         for block_s in blocks_s:
             frames = (
-                12_000 if channels == CHANNELS else min(_SAMPLES // channels, round(block_s * 200) * 50_000)
+                12_000 if channels == CHANNELS else min(_SAMPLES // channels, round(block_s * 200) * 25_000)
             )
             case = f"{channels:,} ch, blocks of {block_s} s"
             yield shape(case, white(frames, channels), bank(1), block=round(block_s * 200))
-    yield shape("32,000 ch, blocks of 1 s", white(3000, 32_000), bank(1))
-    for channels in (1, 4, 64, CHANNELS):
+    yield shape("32,000 ch, blocks of 1 s", white(2000, 32_000), bank(1))
+    for channels in (1, 4, 64):
         samples = white(max(_SAMPLES // channels, 12_000), channels)
         yield shape(f"{channels:,} ch, 16 templates", samples, bank(16))
         yield shape(f"{channels:,} ch, 20 s template", samples, bank(1, 4000), block=12_000)
+    yield shape("1,563 ch, 20 s template", white(), bank(1, 4000))
     samples = white(_SAMPLES // 64, 64)
     yield shape("64 ch, 4 templates", samples, bank(4))
-    yield shape("64 ch, 128 templates", samples, bank(128))
+    yield shape("32 ch, 128 templates", samples[:, :32].copy(), bank(128))
     yield shape("64 ch, 16 templates of 20 s", samples, bank(16, 4000))
-    yield shape("64 ch, 128 templates of 20 s", samples, bank(128, 4000))
+    yield shape("32 ch, 128 templates of 20 s", samples[:, :32].copy(), bank(128, 4000))
     yield shape("64 ch, 16 templates of white noise", samples, white(16, 140).astype(float))
 
 
@@ -58,11 +62,10 @@ def seas() -> Iterator[Row | str]:
 
 
 def live() -> Iterator[Row]:
-    """Every block is decided before the next, as in the daemon. The peer has no such duty, so there is no goal."""
-    for channels, frames in ((1, 200_000), (CHANNELS, 6000)):
-        for length in (200, 4000):
-            case = f"{channels:,} ch, 12 of {length // 200} s, drained each second"
-            yield shape(case, white(frames, channels), bank(12, length), threshold=0.4, drain=True, goal=None)
+    """Every block is decided before the next, as in the daemon. The peer has no such duty, so no goal."""
+    for channels, frames in ((1, 200_000), (320, 12_000)):
+        case = f"{channels:,} ch, 12 templates, drained each second"
+        yield shape(case, white(frames, channels), bank(12), threshold=0.4, drain=True, goal=None)
 
 
 def run() -> Iterator[Row | str]:

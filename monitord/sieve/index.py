@@ -1,6 +1,6 @@
 """Prepare a record once, and search it for many templates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -109,16 +109,23 @@ class SieveIndex:
         geometry = self._head.geometry
         lookups = [Lookup(geometry, unit[None], threshold) for unit in units if len(unit) == self.length]
         if not lookups or not all(lookup.pays for lookup in lookups):
-            sieve = Sieve(template, threshold)
-            for block in chain(self._blocks(), [None]):
-                found = sieve.flush() if block is None else sieve.push(block)
-                yield found if geometry.hop == 1 else found[found["start"] % geometry.hop == 0]
+            yield from self._stream(Sieve(template, threshold), self._blocks(), 0)
             return
         for number, lookup in enumerate(lookups):
             first_record = 0
             for pages in self._all_pages():
                 yield from (self._locate(found, first_record, number) for found in lookup.find(pages))
                 first_record += len(pages.samples)
+        if self._folder:
+            first_frame = self._head.pages * geometry.page_frames
+            yield from self._stream(Sieve(template, threshold), [self._head.tail], first_frame)
+
+    def _stream(self, sieve: Sieve, blocks: Iterable[np.ndarray], first_frame: int) -> Iterator[np.ndarray]:
+        for block in chain(blocks, [None]):
+            found = sieve.flush() if block is None else sieve.push(block)
+            found = found[found["start"] % self._head.geometry.hop == 0]
+            found["start"] += first_frame
+            yield found
 
     def _blocks(self) -> Iterator[np.ndarray]:
         """The frames as they were appended."""
@@ -138,9 +145,10 @@ class SieveIndex:
         return matches
 
     def _all_pages(self) -> Iterator[Pages]:
+        """A stored index is often opened for one search, which would not repay summaries of its tail."""
         yield from self._pages
         geometry, _, tail = self._head
-        if self._last_page is None and len(tail) >= geometry.length:
+        if not self._folder and self._last_page is None and len(tail) >= geometry.length:
             padded = np.full((geometry.row, self.channels), np.nan, tail.dtype)
             padded[: len(tail)] = tail
             self._last_page = _read_only(geometry.make_pages(padded))

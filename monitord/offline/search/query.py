@@ -78,11 +78,11 @@ def _conditioning(rate_hz: Fraction, length: int, fmt: Format) -> Conditioning:
     """The noise is remembered over many sounds' lengths, so that none passes for it."""
     rate, long = float(rate_hz), length > _SHORT_S * rate_hz
     # A cable has so many channels that its spectra are kept coarser, and fewer.
-    segment_s, spectra = (1.28, 64) if long else (0.32, 32) if fmt.medium == "fibre" else (0.64, 64)
-    segment = min(16 * math.ceil(rate * segment_s / 16), 256)
-    hop = 16 * math.ceil(rate * (2.56 if long else 0.64) / 16)
+    plan = (1.28, 2.56, 64) if long else (0.32, 0.64, 32) if fmt.medium == "fibre" else (0.64, 1.28, 48)
+    segment_s, hop_s, spectra = plan
+    segment, hop = min(16 * math.ceil(rate * segment_s / 16), 256), 16 * math.ceil(rate * hop_s / 16)
     band_hz = max(LOW_HZ, 1.5 * rate / segment), TOP * rate
-    whitening = Whitening(band_hz, segment, hop, 8 * hop, spectra * hop, 16 * hop, (32 if long else 8) * hop)
+    whitening = Whitening(band_hz, segment, hop, 16 * hop, spectra * hop, 16 * hop, (32 if long else 8) * hop)
     return Conditioning(
         rate_hz, whitening, min(int(rate * (1.25 * MAX_CLIP_S if long else _SHORT_S)), MAX_LENGTH)
     )
