@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
                 tracked(clips, tracker), len(clips), description="Tracking"
             ):
                 if args.json:
-                    low = {"low_confidence": bool(whistle.track.low_confidence)}
+                    low = {"low_confidence": whistle.track.low_confidence}
                     print_json({"type": "contour", **whistle.message(), **low, **whistle.track_cells()})
                 yield whistle.row(len(doubtful), samples, rate_hz)
                 doubtful.append(whistle.track.low_confidence)

@@ -32,7 +32,7 @@ class Track(NamedTuple):
 
     @property
     def low_confidence(self) -> bool:
-        return np.count_nonzero(self.confidence > VOICED) < max(0.05 * len(self.confidence), 1)
+        return int(np.count_nonzero(self.confidence > VOICED)) < max(0.05 * len(self.confidence), 1)
 
     def voiced(self) -> "Track":
         """Only the frames in which the whistle is heard."""
@@ -98,7 +98,7 @@ def _drones(ridge: Ridge, f0_hz: np.ndarray, partials: Partials) -> bool:
     frames = first + np.flatnonzero(f0_hz[first : ridge.frames[-1] + _DRONE_FRAMES])
     frames = frames[abs(line_hz - f0_hz[frames] * np.rint(line_hz / f0_hz[frames])) > 4 * _NEAR_HZ]
     lined = (abs(partials.hz[frames] - line_hz) < 1.5 * _NEAR_HZ) & (partials.contrast_db[frames] > _CLEAR_DB)
-    return np.count_nonzero(lined) > 0.25 * len(frames) + 2
+    return int(np.count_nonzero(lined)) > 0.25 * len(frames) + 2
 
 
 @njit(cache=True, nogil=True)

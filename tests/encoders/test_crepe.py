@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soundfile
 import soxr
 import torch
 from torch import nn
@@ -8,6 +9,7 @@ from torch.nn import functional
 from monitord.errors import InputError
 from monitord.offline.openwhistle.encoders.crepe import Crepe, weighted_argmax
 from tests.encoders.networks import Trap, randomised, tone
+from tests.support import monitord
 
 
 def network(widths=(8, 4, 4, 4, 4, 8)):
@@ -77,3 +79,11 @@ def test_other_files_are_refused_and_no_code_in_them_is_run(tmp_path):
         with pytest.raises(InputError, match=reason):
             Crepe(tmp_path / name)
     assert not (tmp_path / "sprung").exists()
+
+
+def test_the_contours_command_tracks_with_it(weights, tmp_path):
+    samples = tone(9000, 0.05, 48_000)
+    soundfile.write(tmp_path / "a.wav", samples, 48_000, "FLOAT")
+    options = "--whole", "--crepe", weights, "--out", tmp_path, "--json"
+    (contour,) = monitord("openwhistle", "contours", tmp_path / "a.wav", *options).messages()
+    assert contour["f0_hz"] == pytest.approx(Crepe(weights).track(samples, 48_000)[1], abs=0.1)

@@ -67,7 +67,7 @@ class Whistle:
         return {"file": str(file), **times, "session": self.clip.session, "label": self.clip.label or None}
 
     def track_cells(self) -> dict[str, Any]:
-        doubtful = bool(self.track.low_confidence)
+        doubtful = self.track.low_confidence
         rounded = (
             values.astype(float).round(digits) for values, digits in zip(self.track, (3, 1, 4), strict=True)
         )
