@@ -200,7 +200,7 @@ def test_the_index_gives_the_same_answer_and_follows_the_recordings(clip, card, 
     record(card, sea(60, [30], seed=1), 240)
     assert 270 in [round(seconds(match["start"])) for match in check(180).messages("match")[:8]]
     record(card, sea(60, [40], seed=2), 0)
-    check(180)
+    check(120)
     for entry in (tmp_path / "index").iterdir():
         os.truncate(entry / "samples.bin", 100)
     check(0)
