@@ -70,6 +70,8 @@ class Field:
 
     def __init__(self, samples: np.ndarray, along_m: np.ndarray, probe: Probe) -> None:
         self.samples, self.along_m, self.probe = samples, along_m, probe
+        self.whole: Field | None = None
+        """Where other fronts have been blanked, the field with them."""
         length, cells = len(probe.template), len(along_m)
         hop = int(np.clip(probe.rate_hz / (8 * probe.spread_hz), 1, length / 16))
         self.step_s, self.window_s = hop / probe.rate_hz, length / probe.rate_hz
@@ -200,7 +202,7 @@ class Field:
         rest = copy(self)
         if masks:
             kept = ~np.any(masks, axis=0)
-            rest.excess, rest.energy = self.excess * kept, self.energy * kept
+            rest.excess, rest.energy, rest.whole = self.excess * kept, self.energy * kept, self
         return rest
 
 

@@ -29,6 +29,7 @@ class StackRules:
     """Of the stack on the track, over that before and that after."""
     explained: float = 0.42
     """Of the energy that rises or travels with a front, the least that a template must account for."""
+    limb_sigmas: float = 3.0
     near_m: float = 3000.0
     least_span_m: float = 200.0
 
@@ -85,6 +86,8 @@ class Front:
             return "noisy stretch" if self._local else "earthquake or lasting noise"
         line = field.best_line(track, weights)
         if track.offset_m and track.offset_m < 0.8 * FARTHEST_M and self._beats(track, line):
+            if self._local and not self._has_limbs(line):
+                return "noisy stretch"
             return "impulse" if self._is_burst() else None
         if self._local:
             return "noisy stretch"
@@ -100,22 +103,37 @@ class Front:
         gain = self._weights @ (on - off) / 2
         return bool(gain > 4 + 0.06 * (self._weights @ on) / 2)
 
+    def _has_limbs(self, line: Track) -> bool:
+        """Whether it is still heard where it has parted from the line. A gust ends with its stretch."""
+        field = self._field
+        parted = self._track.times_s(field.along_m) - line.times_s(field.along_m) > 0.25 * field.window_s
+        shares = field.shares(self._track) * parted
+        return bool(shares @ self._on >= self._rules.limb_sigmas * NOISE * np.linalg.norm(shares))
+
     def _lasts(self) -> bool:
         """Whether the same track, earlier or later, stacks nearly as high or scatters nearly as widely."""
-        field, track, rules = self._field, self._track, self._rules
-        shares = field.shares(track)
-        on, sides = shares @ np.minimum(self._on, CAP), []
-        for shifts_s in (-self._shifts_s, self._shifts_s[:12]):
-            energy, excess = (field.along(table, track, shifts_s) for table in (field.energy, field.excess))
-            # A loud call's echoes fit as well as it does, but are weaker.
-            weaker = np.minimum(energy / np.where(self._energy > 0, self._energy, np.inf), 1)
-            sides.append(
-                (np.minimum(excess * weaker, CAP) * shares)[(energy > 0) @ shares > shares.sum() / 2]
-            )
-        usual = max((np.median(side.sum(axis=1)) for side in sides if len(side) >= 4), default=0)
+        field, rules = self._field, self._rules
+        shares = field.shares(self._track)
+        on, sides = shares @ np.minimum(self._on, CAP), self._sides(field, shares)
         scatter = _scatter(np.concatenate(sides), max(round(_SHARED_M / field.cell_m), 1))
+        # A sound that goes on is taken for several fronts, and blanking the others would hide that.
+        sides = self._sides(field.whole, shares) if field.whole else sides
+        usual = max((np.median(side.sum(axis=1)) for side in sides if len(side) >= 4), default=0)
         raised = max(scatter, 1) * max(scatter, self._company(shares) ** rules.company_power)
         return bool(on < max(rules.contrast * usual, rules.sigmas * raised))
+
+    def _sides(self, field: Field, shares: np.ndarray) -> list[np.ndarray]:
+        """Before and after, as (shifts, cells): each cell's part of the stack on the shifted track."""
+        sides = []
+        for shifts_s in (-self._shifts_s, self._shifts_s[:12]):
+            energy, excess = (
+                field.along(table, self._track, shifts_s) for table in (field.energy, field.excess)
+            )
+            # A loud call's echoes fit as well as it does, but are weaker.
+            weaker = np.minimum(energy / np.where(self._energy > 0, self._energy, np.inf), 1)
+            heard = (energy > 0) @ shares > shares.sum() / 2
+            sides.append((np.minimum(excess * weaker, CAP) * shares)[heard])
+        return sides
 
     def _company(self, shares: np.ndarray) -> float:
         """How many cells share one cell's noise, by their coherence beyond that of the whole stretch."""
@@ -186,7 +204,7 @@ class Front:
 
 
 def _scatter(parts: np.ndarray, group: int) -> float:
-    """The deviation of the rows' sums, unmoved by another call in a few of them.
+    """The deviation of the rows' sums, unmoved by another call in a few, or by a knock that lowers many.
 
     Rows are few, so the groups of cells, which are many, also vote: they show what neighbours share.
     """
@@ -194,5 +212,5 @@ def _scatter(parts: np.ndarray, group: int) -> float:
         return 1.0
     groups = np.add.reduceat(parts, np.arange(0, parts.shape[1], group), axis=1)
     ordered = np.sort(np.column_stack([groups, groups.sum(axis=1)]), axis=0)
-    deviations = (ordered[-1 - len(parts) // 6] - ordered[len(parts) // 6]) / 1.8
+    deviations = ordered[-1 - len(parts) // 6] - ordered[len(parts) // 2]
     return float(max(np.linalg.norm(deviations[:-1]), 0.75 * deviations[-1]))
