@@ -22,6 +22,7 @@ test: .venv/test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 bench: .venv/bench
+	sh deploy/need-packages.sh $(TEST_PACKAGES)
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
 bundle: | $(BIN)/pip

@@ -182,11 +182,14 @@ class Feed:
             for reel in self._reels
         )
 
-    async def _search(self) -> None:
-        for fmt, criteria in self._expected:
+    async def warm_up(self) -> None:
+        for fmt, criteria in () if self.warm else self._expected:
             with self._busy("search"):
                 await self._in("search", warm_up, fmt, criteria)
         self.warm = True
+
+    async def _search(self) -> None:
+        await self.warm_up()
         cursor = (await self._in("search", self._outbox.ledger.cursors)).get(self.state.name, {})
         while await self._until(lambda: bool(self._reels) or self._ingested or self._pausing) and self._reels:
             searcher = await self._in("search", Searcher, self._reels[0], self._station, self.state, cursor)

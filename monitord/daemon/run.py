@@ -44,6 +44,9 @@ async def keep_watch(
         stack.push_async_callback(outbox.seal)
         for feed in feeds:
             await feed.recover()
+            # Real hardware is archived while the kernels compile. A replay would only start behind its pace.
+            if all(item.source.can_wait for item in inputs):
+                await feed.warm_up()
         await _raise_standing_alarms(config, outbox)
         url = await _start_services(stack, config, station, metrics, vitals)
         log.info("%s is on watch; console at %s", config.station, url)

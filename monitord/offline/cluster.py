@@ -1,5 +1,6 @@
 """Runs independent tasks on this machine's cores or on a Dask cluster, and gives the results in order."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any, Protocol, Self, TypeVar
 
@@ -22,6 +24,7 @@ PROCESSES_AFTER_S = 10.0
 _ATTEMPTS = 3
 _CONNECT_S = 15
 
+log = logging.getLogger(__name__)
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -110,6 +113,9 @@ class _Dask:
 
         def result() -> Result:
             try:
+                while not self._done(future):
+                    if not self._client.nthreads():
+                        log.warning("the cluster has no workers; waiting for one")
                 return future.result()
             except self._distributed.client.CancelledError as error:
                 raise MonitordError(
@@ -119,6 +125,11 @@ class _Dask:
                 raise MonitordError(f"each worker that took one of the tasks died: {error}") from None
 
         return result
+
+    def _done(self, future: Future[Any]) -> bool:
+        with suppress(TimeoutError):
+            future.exception(_CONNECT_S)
+        return future.done()
 
     def close(self) -> None:
         self._client.close()

@@ -23,6 +23,11 @@ class Source(ABC):
     malformed: int = 0
     """Messages that could not be understood, and were skipped."""
 
+    @property
+    def can_wait(self) -> bool:
+        """Whether a later start loses nothing."""
+        return not self.live
+
     @abstractmethod
     def formats(self) -> list[Format]:
         """The formats known without waiting for samples, to refuse an unsuitable detector early."""

@@ -73,7 +73,7 @@ class SimulatedSettings(Settings):
 
 
 class Simulated(Source):
-    live = True
+    live = can_wait = True
 
     def __init__(self, settings: SimulatedSettings) -> None:
         self._settings = settings
