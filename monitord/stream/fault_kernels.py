@@ -85,7 +85,8 @@ def _probe_repeats(
     wanted = np.empty((PROBE, rows * channels), x.dtype)
     for back in range(PROBE):
         for row in range(rows):
-            wanted[back, row * channels : (row + 1) * channels] = x[at - back]
+            for channel in range(channels):  # Assigning a slice would take seconds to compile.
+                wanted[back, row * channels + channel] = x[at - back, channel]
     # Within a constant run every short lag matches, and none of them leads out of it.
     min_lag = np.full(channels, 2)
     for channel in range(channels):
@@ -131,8 +132,8 @@ def mark_stuck(
         at = min(probe, frames - 1)
         if at > PROBE:
             hold = min(hold, _probe_repeats(x, codes, touched, at, least, max_lag))
-    for channel in np.flatnonzero(touched):
-        for frame in range(first, frames):
+    for channel in range(len(touched)):
+        for frame in range(first if touched[channel] else frames, frames):
             if codes[frame, channel] == _REPEAT:
                 codes[frame, channel] = FROZEN
     return hold
