@@ -180,8 +180,8 @@ def _by_moveout(search: _Search, threshold: float | None) -> dict[str, Any]:
     rate_hz = float(search.rate_hz)
     segment = min(16 * math.ceil(rate_hz * 0.32 / 16), 128)
     hop = 2 * max(segment, 16 * round(rate_hz * 0.32 / 16))
-    lengths = np.array([segment, hop, 8 * hop, 32 * hop, 12 * hop, 6 * hop]) * search.stride
-    whitening = Whitening(search.whitened_hz(segment), *lengths.tolist(), search.stride)
+    band_hz, stride, hop = search.whitened_hz(segment), search.stride, hop * search.stride
+    whitening = Whitening(band_hz, segment * stride, hop, 8 * hop, 32 * hop, 12 * hop, 6 * hop, stride)
     freedom = search.freedom(segment)
     threshold = threshold or noise_threshold(CABLE_SIGMAS, freedom)
     tail = (1 - threshold**2) ** (freedom / 2)

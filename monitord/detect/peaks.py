@@ -78,7 +78,7 @@ class PeakDetector(Matcher):
         # Of the picks in one cell of a grid as fine as the reach, only the best can be a peak.
         cells = picks["start"][order] // self._reach * self.format.channels
         cells += picks["channel"][order] // (self._spread + 1)
-        for index in np.sort(order[np.unique(cells, return_index=True)[1]]):
+        for index in sorted(order[np.unique(cells, return_index=True)[1]].tolist()):
             near = self._near(picks[index])
             if near[np.argmax(picks["score"][near])] == index:
                 yield picks[index].copy()

@@ -104,7 +104,7 @@ BANKS = {
         seconds=0.9,
         flat=0.0,
         contours={2.5: _steps(18, 24, 1), 7: _steps(16, 28, 2), 13: _steps(17, 29, 3), 21: _steps(20, 28, 4)},
-        cable_contours={6: [26.5], 7: [19.3], 10: [17.5, 20.7, 22.8]},
+        cable_contours={6: [27.5], 7: [19.3], 10: [17.5, 20.7, 22.8]},
         cable_seconds=0.7,
         reach_s=0.9,
         rules=PulseRules(quick_s=0.9),

@@ -4,11 +4,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import soundfile
 
 from monitord.detect.fronts import NOISE, Field, Probe, Track
 from monitord.detect.matching import analytic
 from monitord.detect.presets import build, lookup, resolve
-from monitord.detect.spec import ArraySettings
+from monitord.detect.spec import ArraySettings, DetectorSettings
 from monitord.detect.votes import BINS, Ballot, VoteRules
 from monitord.stream.blocks import Format
 from tests.scenes import add, airgun, alerts, along_cable, at_score, chirp, coloured, detect, earthquake
@@ -107,6 +108,28 @@ def test_a_fibre_that_is_deaf_broadside_still_places_the_call():
 def test_other_rates_and_spacings(rate_hz, spacing_m):
     along_m, calls = np.arange(0, 5000, spacing_m, dtype=float), [(5, 2200, 900)]
     assert_placed(listen(cable(12, calls, along_m, rate_hz=rate_hz), along_m, rate_hz), calls, rate_hz)
+
+
+@pytest.mark.parametrize(("scale", "dtype"), [(1e-12, "float32"), (1e8, "int32"), (20, "int16")])
+def test_strain_and_counts_are_heard_alike(scale, dtype):
+    calls, along_m = [(5, 2200, 900)], ALONG_M[:150]
+    assert_placed(listen((cable(12, calls, along_m) * scale).astype(dtype), along_m), calls)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_sei_whales_and_a_users_templates_are_placed_too(tmp_path, own):
+    samples, along_m = cable(14, along_m=ALONG_M[:150]), ALONG_M[:150]
+    along_cable(samples, at_score(chirp(82, 34, 1.4, RATE), 0.3), 6, RATE, along_m, 2200, 900)
+    soundfile.write(tmp_path / "sei.wav", chirp(82, 34, 1.4, 1000) / 2, 1000)
+    spec = DetectorSettings(name="own", templates=[tmp_path / "sei.wav"]) if own else "sei-downsweep"
+    assert_placed(listen(samples, along_m, spec=spec), [(6.2, 2200, 900)])
+
+
+@pytest.mark.parametrize("seconds", [0.8, 1.5, 3])
+def test_a_short_record_of_a_loud_call_is_searched_whole(seconds):
+    samples = cable(3, [(0.05, 2200, 900)], ALONG_M[:150], score=0.6)[: round(seconds * RATE)]
+    [call] = listen(samples, ALONG_M[:150]).calls
+    assert call.details["position_m"] == pytest.approx(2200, abs=250)
 
 
 @pytest.mark.parametrize("level", [0.7, 300])

@@ -1,0 +1,95 @@
+"""Simulated cables, written apart from those that the detector was tuned on, and from the tests'."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+from scipy import fft, signal
+
+from benchmarks.harness import DATA
+from benchmarks.records import CHANNELS, FRAMES, RATE_HZ
+
+SPACING_M = 32.0
+SOUND_M_S = 1485.0
+"""The detector assumes 1,500."""
+ALONG_M = np.arange(CHANNELS) * SPACING_M
+_HZ = fft.rfftfreq(FRAMES, 1 / RATE_HZ)
+
+
+@dataclass(frozen=True)
+class Whale:
+    time_s: float
+    position_m: float
+    offset_m: float
+
+
+def made_noise(rng: np.random.Generator) -> np.ndarray:
+    """(channels, frames), with swell below 8 Hz, and a density of 1 in the calls' band."""
+    colour = np.sqrt(1 + (8 / np.maximum(_HZ, 2)) ** 4).astype(np.float32)
+    return fft.irfft(fft.rfft(rng.standard_normal((CHANNELS, FRAMES), np.float32)) * colour)
+
+
+def fibre_records() -> list[np.ndarray]:
+    """The long single-channel records of real fibres, at 200 Hz."""
+    from pymseed import MS3TraceList
+
+    paths = sorted(DATA.glob("das/vendor-files/*.mseed"))
+    lists = [MS3TraceList.from_file(str(path), unpack_data=True) for path in paths]
+    parts = [(part.np_datasamples, part.samprate) for traces in lists for trace in traces for part in trace]
+    return [
+        soxr.resample(np.float32(samples - samples.mean()), rate_hz, RATE_HZ) for samples, rate_hz in parts
+    ]
+
+
+def real_noise(rng: np.random.Generator, record: np.ndarray) -> np.ndarray:
+    """Each channel is a minute drawn from the record, scaled to a density of 1 in the calls' band."""
+    noise = np.array([record[at : at + FRAMES] for at in rng.integers(0, len(record) - FRAMES, CHANNELS)])
+    band = fft.rfft(noise * np.hanning(FRAMES).astype(np.float32))[:, (_HZ > 15) & (_HZ < 26)]
+    return noise / np.sqrt(np.mean(np.abs(band) ** 2, axis=1, keepdims=True) / (0.375 * FRAMES))
+
+
+def whales(rng: np.random.Generator, at_once: int = 1) -> list[Whale]:
+    """A call about every 11 s, or two at once that are 3 to 10 km apart."""
+    found = []
+    for time_s in np.arange(3, 55, 11) + rng.uniform(0, 3, 5):
+        first_m, apart_m = (
+            rng.uniform(1000, ALONG_M[-1] - 11_000 ** (at_once - 1) - 1000),
+            rng.uniform(3e3, 1e4),
+        )
+        found += [Whale(time_s, first_m + n * apart_m, rng.uniform(400, 2500)) for n in range(at_once)]
+    return found
+
+
+def add_call(noise: np.ndarray, whale: Whale, score: float, rng: np.random.Generator) -> None:
+    """At the nearest channel, a 0.7 s window of it would score `score` in white noise of that density."""
+    seconds, ends_hz = rng.uniform(0.7, 1.1), rng.uniform((22, 14), (27, 18))
+    method, flat = rng.choice(["linear", "logarithmic"]), rng.uniform(0, 0.4)
+    time_s = np.arange(0, seconds, 1 / 2000)
+    wave = signal.chirp(time_s, ends_hz[0], seconds, ends_hz[1], method, rng.uniform(0, 360))
+    wave *= signal.windows.tukey(len(wave), 1 - flat)
+    wave *= np.sqrt(140 * score**2 / (1 - score**2) / (wave @ wave * RATE_HZ / 2000))
+    range_m = np.hypot(ALONG_M - whale.position_m, whale.offset_m)
+    arrivals_s = whale.time_s + (range_m - whale.offset_m) / SOUND_M_S
+    frames = (arrivals_s * RATE_HZ).astype(int)[:, None] + np.arange(round(1.2 * RATE_HZ))
+    heard = np.interp(frames / RATE_HZ - arrivals_s[:, None], time_s, wave, 0, 0)
+    heard *= (whale.offset_m / range_m * rng.uniform(0.7, 1.3, CHANNELS))[:, None]
+    rows = np.flatnonzero(frames[:, -1] < FRAMES)
+    noise[rows[:, None], frames[rows]] += heard[rows]
+
+
+def add_knocks(noise: np.ndarray, rng: np.random.Generator) -> None:
+    """Five damped rings on every channel at once, from faint to loud. Some fall on a call."""
+    time_s = np.arange(RATE_HZ) / RATE_HZ
+    for at_s in rng.uniform(1, 58, 5):
+        ring = np.sin(2 * np.pi * rng.uniform(12, 40) * time_s) * np.exp(-time_s / rng.uniform(0.03, 0.3))
+        gains = 10 ** rng.uniform(0, 2) * rng.uniform(0.5, 1.5, (CHANNELS, 1))
+        noise[:, round(at_s * RATE_HZ) :][:, :RATE_HZ] += gains * ring
+
+
+def add_noisy_stretches(noise: np.ndarray, rng: np.random.Generator) -> None:
+    """Four stretches of 100 m to 2 km with gusts in the calls' band, shared by their channels or not."""
+    sections = signal.butter(2, (14, 30), "bandpass", fs=RATE_HZ, output="sos")
+    for first, count in zip(rng.integers(0, CHANNELS - 64, 4), rng.integers(3, 64, 4), strict=True):
+        gusts = np.interp(np.arange(FRAMES), np.linspace(0, FRAMES, 90), rng.exponential(1, 90) ** 2)
+        strum = signal.sosfilt(sections, rng.normal(size=(rng.choice([1, count]), FRAMES)))
+        noise[first : first + count] += 10 ** rng.uniform(0, 1.3) * gusts * strum
