@@ -244,6 +244,17 @@ def test_a_watch_is_searched_for_one_of_its_detections(card, tmp_path):
     assert not (watch.data_dir / "index").exists()
 
 
+def test_the_clips_that_retention_kept_are_searched(tmp_path):
+    watch = Watch(
+        tmp_path, files(record(tmp_path / "card", sea(100, [20, 80]))), retention={"max_days": 1e-9}
+    )
+    assert monitord("run", watch.config).code == 0
+    assert not list((watch.data_dir / "archive").rglob("*.wav"))
+    outcome = search(watch.records("detection")[0]["id"], watch.data_dir)
+    assert times(outcome) == near([20, 80])
+    assert gaps(outcome) == [("missing file", 0, 15), ("missing file", 26, 75), ("missing file", 86, 100)]
+
+
 def test_a_cluster_gives_the_same_answer(clip, card, scheduler):  # noqa: F811
     assert search(clip, card, "--scheduler", scheduler).out == search(clip, card, "--jobs", 1).out
 
