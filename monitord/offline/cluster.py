@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from multiprocessing.connection import wait
@@ -109,7 +109,7 @@ class _Dask:
         return max(sum(self._client.nthreads().values()), 1)
 
     def submit(self, function: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
-        future: Future[Result] = self._client.submit(function, task, pure=False)
+        future = self._client.submit(function, task, pure=False)
 
         def result() -> Result:
             try:
@@ -126,7 +126,8 @@ class _Dask:
 
         return result
 
-    def _done(self, future: Future[Any]) -> bool:
+    @staticmethod
+    def _done(future: Any) -> bool:
         with suppress(TimeoutError):
             future.exception(_CONNECT_S)
         return future.done()

@@ -1,6 +1,6 @@
 """A tile: `LANES` streams side by side in float32, with what each window's bound must reach.
 
-docs/sieve.md derives every allowance here and in the two screens.
+docs/sieve-proof.md derives every allowance here and in the two screens.
 """
 
 import math
