@@ -28,6 +28,8 @@ from monitord.stream.blocks import Format
 
 CABLE_SIGMAS = 3.3
 _TILE = 256
+_CABLE_TILE = 440
+"""Fills one of SIEVE's transforms with the fin bank."""
 _MOST_STRIDE = 10
 _PULSE_S = 3.0
 _SPREAD_M = 20_000.0
@@ -186,6 +188,7 @@ def _by_moveout(search: _Search, threshold: float | None) -> dict[str, Any]:
     threshold = threshold or noise_threshold(CABLE_SIGMAS, freedom)
     tail = (1 - threshold**2) ** (freedom / 2)
     tries = 0.23 * (search.band_hz[1] - search.band_hz[0]) * len(search.templates) ** 0.7
+    bin_frames = min(_power_of_two(0.08 * rate_hz), _TILE)
     moveout = {
         "complete_for": COMPLETE_FOR,
         "freedom": round(freedom, 1),
@@ -198,8 +201,8 @@ def _by_moveout(search: _Search, threshold: float | None) -> dict[str, Any]:
         "threshold": threshold,
         "whitening": asdict(whitening),
         "level_reach": 0,
-        "bin": min(_power_of_two(0.08 * rate_hz), _TILE),
-        "tile": _TILE,
+        "bin": bin_frames,
+        "tile": _CABLE_TILE // bin_frames * bin_frames,
         "eager": False,
         "moveout": moveout,
     }

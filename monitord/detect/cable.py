@@ -26,6 +26,8 @@ COMPLETE_FOR = (
     "on the cable, whose matches fill its quota of votes is stacked and judged, unless it is one limb of "
     "another or a better hyperbola takes its matches. A call with fewer matches is not searched for."
 )
+_CHAIN = 4
+"""A call's votes stay spent in the next step, but for one step in so many, which bounds the lead-in."""
 _OWN_M = 2500.0
 """A source farther along the cable than this from a nominee is left to a nominee of its own."""
 
@@ -81,7 +83,8 @@ class CableDetector(Matcher):
         self._memory_s = (
             min(self._rules.memory_s, np.ptp(self._along_m) * self._slowness) + self._rules.echo_s
         )
-        self.set_lead_in(round(self._memory_s * self.rate_hz) + 2 * (self._before + self._ahead))
+        chain = _CHAIN * self._step_frames
+        self.set_lead_in(round(self._memory_s * self.rate_hz) + 2 * (self._before + self._ahead) + chain)
         capacity = self._before + self._ahead + self.length + 2 * self.tile
         self._history = Ring(capacity, len(self._sizes), "float32", self.first_frame)
         self._step = (self.first_frame - self.length) // self._step_frames
@@ -118,6 +121,11 @@ class CableDetector(Matcher):
         _occupy(picks["channel"].copy(), columns, self._layout.cells, self._sizes, unmarked, heard)
         occupancy = self._ballot.open(heard)
         times_s = (first_bin + 0.5 + np.arange(self._ballot.columns)) * self.bin / self.rate_hz
+        if self._step % _CHAIN:
+            for event in self._events:
+                if event.step == self._step - 1 and not event.fit.set_aside:
+                    self._spend(occupancy, times_s, event.fit.along_m, event.fit.track, event.fit.width_s)
+        self._ballot.count(occupancy)
         while nominee := self._ballot.nominee():
             frame = (first_bin + nominee.bin) * self.bin
             live = self.read(self._history, frame + self.length // 2, frame + self.length // 2 + 1)[0] != 0
@@ -127,10 +135,21 @@ class CableDetector(Matcher):
             if self._stacks(nominee, frame, template):
                 cells = slice(max(nominee.cell - self._aperture, 0), nominee.cell + self._aperture + 1)
                 for track, widths_s in self._examine(nominee, cells, frame, template):
-                    late_s = times_s - track.times_s(self._along_m[cells, None])
-                    occupancy[cells] *= np.abs(late_s) > widths_s[:, None] + self.bin / self.rate_hz
+                    self._spend(occupancy, times_s, self._along_m[cells], track, widths_s[:, None])
                 self._ballot.close(nominee.cell, _OWN_M / 2)
                 self._ballot.count(occupancy)
+
+    def _spend(
+        self,
+        occupancy: np.ndarray,
+        times_s: np.ndarray,
+        along_m: np.ndarray,
+        track: Track,
+        widths_s: np.ndarray | float,
+    ) -> None:
+        """Take out the votes that a front explains."""
+        cells = occupancy[np.searchsorted(self._along_m, along_m[0]) :][: len(along_m)]
+        cells *= np.abs(times_s - track.times_s(along_m[:, None])) > widths_s + self.bin / self.rate_hz
 
     def _favourite(self, nominee: Nominee, picks: np.ndarray, columns: np.ndarray) -> int:
         """The template that scores most along the hyperbola."""

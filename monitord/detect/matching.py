@@ -74,7 +74,7 @@ class Matcher(Detector):
         self._whitener = Whitener(whitening, self.rate_hz * stride, fmt.channels, self._resampler.end_frame)
         self.first_frame = self.end_frame = self._whitener.end_frame
         self.tile: int = settings["tile"]
-        """Lags that are searched together, and share a tally."""
+        """Lags that are searched together, and share a tally. A multiple of `bin`."""
         search = ExhaustiveSearch if exhaustive else Sieve
         self._search = search(templates_of(criterion), settings["threshold"])
         self.templates = self._search.templates

@@ -91,7 +91,6 @@ class Ballot:
         self._open[:] = True
         fresh = occupancy.copy()
         _fresh(occupancy, self.lead - 1, self._trail_cells, self._trail_bins, rules.trail + share, fresh)
-        self.count(fresh)
         return fresh
 
     def count(self, occupancy: np.ndarray) -> None:

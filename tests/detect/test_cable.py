@@ -67,12 +67,12 @@ def test_the_nominee_is_the_hyperbola_that_a_plain_count_prefers():
     rules, rng = VoteRules(), np.random.default_rng(0)
     ballot = Ballot(rules, np.ones(300, bool), 32.0, 120.0, 0.05)
     occupancy = (rng.random((300, ballot.columns)) < 0.02).astype(np.float32)
-    ballot.open(occupancy)
+    ballot.count(ballot.open(occupancy))
     assert ballot.nominee() is None
     cells = np.arange(100, 197)
     delays = np.round((np.hypot((cells - 148) * 32, 800) - 800) / 120).astype(int)
     occupancy[cells, ballot.lead + BINS // 2 + delays] = 1
-    ballot.open(occupancy)
+    ballot.count(ballot.open(occupancy))
     nominee = ballot.nominee()
     assert (nominee.cell, nominee.offset_m, nominee.bin) == (148, 800, ballot.lead + BINS // 2)
     assert occupancy[nominee.cells, nominee.bins].all()
