@@ -1,4 +1,4 @@
-"""Simulated cables, written apart from those that the detector was tuned on, and from the tests'."""
+"""Simulated cables, with other calls, noise and confusers than those of the tests."""
 
 from dataclasses import dataclass
 
