@@ -11,10 +11,12 @@ from monitord.errors import InputError, MonitordError, require
 from monitord.sources.fibre import TICK_S, fibre_format
 from monitord.sources.layouts import Layout, check_size, own_layouts
 from monitord.sources.recording import Recording
+from monitord.sources.sandbox import Sandbox
 from monitord.sources.vendors import vendor_layouts
 
 # A compressed chunk is unpacked whole, so it is kept for the next piece.
 _CACHE_BYTES = 256 << 20
+_SANDBOX = Sandbox()
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,12 @@ class Hdf5Reader:
 
 
 def open_hdf5(path: Path) -> list[Recording]:
+    """Some damage to a file's strings sends the HDF5 library into an endless loop, so they are read apart."""
+    require("h5py", "das")
+    return _SANDBOX.call(_describe, path)
+
+
+def _describe(path: Path) -> list[Recording]:
     h5py = require("h5py", "das")
     try:
         # A writer's lock makes this fail, which is how a followed folder knows to wait.

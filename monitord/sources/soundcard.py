@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Generator, Iterator
@@ -18,6 +17,7 @@ from monitord.errors import InputError
 from monitord.settings import Settings
 from monitord.sources import portaudio
 from monitord.sources.base import STALL_S, Source
+from monitord.sources.sandbox import python_child
 from monitord.stream.blocks import Break, Capture, Format, Resume
 
 _POLL_S = 0.1
@@ -74,17 +74,11 @@ class Soundcard(Source):
     def _attempt(self, stop: threading.Event) -> Generator[Capture | Break, None, None]:
         """The events of one process, until it ends or hangs."""
         card = self._settings.model_dump_json(include=set(SoundcardSettings.model_fields))
-        command = [sys.executable, "-m", portaudio.__name__, card]
-        # The process finds this very package, and none from the working folder. It does no linear algebra.
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
-        environment["OPENBLAS_NUM_THREADS"] = "1"
         reading, writing = os.pipe()
         with Connection(reading, writable=False) as pipe:
             with open(writing, "wb") as output:
                 # What ALSA prints at each retry would fill the log; the error itself comes as a message.
-                process = subprocess.Popen(
-                    command, stdout=output, stderr=subprocess.DEVNULL, env=environment, start_new_session=True
-                )
+                process = python_child(portaudio.__name__, card, stdout=output, stderr=subprocess.DEVNULL)
             try:
                 yield from self._listen(pipe, stop)
             finally:

@@ -1,5 +1,6 @@
 """DAS files, with dascore as the oracle."""
 
+import os
 import pickle
 import sys
 import tracemalloc
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitord.errors import InputError
+from monitord.sources import sandbox
 from monitord.sources.catalogue import catalogue, read_whole
 from tests.das_files import (
     START_S,
@@ -227,3 +229,16 @@ def test_a_mangled_tdms_header_is_read_or_named(tmp_path_factory, edits):
         assert len(read_whole(path).samples)
     except InputError as error:
         assert str(path) in str(error)  # noqa: PT017
+
+
+def test_a_file_that_hangs_or_crashes_the_hdf5_library_is_named_and_the_next_is_read(tmp_path, monkeypatch):
+    content = write_optodas(tmp_path / "b.h5", SAMPLES).read_bytes()
+    # A string's size, zeroed, sends the library's walk of its heap into empty space, where it never advances.
+    size_at = content.index(b"strain/s") - 8
+    (tmp_path / "a.h5").write_bytes(content[:size_at] + bytes(8) + content[size_at + 8 :])
+    monkeypatch.setattr(sandbox, "CPU_LIMIT_S", 2)
+    found = catalogue([tmp_path])
+    assert ([run.frames for run in found.runs], len(found.unreadable)) == ([1000], 1)
+    assert found.unreadable[0].startswith(str(tmp_path / "a.h5"))
+    with pytest.raises(InputError, match="crashes"):
+        sandbox.Sandbox().call(os._exit, 1)
