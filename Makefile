@@ -8,21 +8,31 @@ PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version
 TEST_PACKAGES := chromium libasound2-plugins libportaudio2 mosquitto prometheus pulseaudio \
 	pulseaudio-utils systemd
 
-.PHONY: demo test bench bundle pins
+.PHONY: demo test packages lint kernels bench bundle pins
 
 demo: .venv/base
 	$(BIN)/monitord demo
 
-test: .venv/test
+# Two at a time: Debian's packages beside Python's, and then the static checks beside the kernels' compilation.
+test: | $(BIN)/pip
+	$(MAKE) -j2 --no-print-directory packages .venv/test
+	$(MAKE) -j2 --no-print-directory lint kernels
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist worksteal
+
+packages:
 	sh deploy/need-packages.sh $(TEST_PACKAGES)
+
+lint: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-bench: .venv/bench
-	sh deploy/need-packages.sh $(TEST_PACKAGES)
+# Or each test process would compile them for itself.
+kernels: .venv/test
+	$(BIN)/python -m tests.kernels
+
+bench: packages .venv/bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
 bundle: | $(BIN)/pip
@@ -43,5 +53,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/test .venv/bench: pyproject.toml | $(BIN)/pip
-	$(PIP) $(TORCH) -e '.[$(@F)]'
+	$(PIP) --no-compile $(TORCH) -e '.[$(@F)]'
 	touch $@

@@ -14,6 +14,7 @@ import numpy as np
 import soundfile
 import zmq
 
+from monitord.cli import main
 from monitord.record.ledger import Ledger
 from monitord.stream.sweeps import sweep
 from tests.support import free_port, wait_for
@@ -94,6 +95,9 @@ class Watch:
             return error.code, error.read().decode()
         except OSError:
             return None, ""
+
+    def exit_after_run(self):
+        sys.exit(main(["run", str(self.config)]))
 
     @contextlib.contextmanager
     def running(self, env=None, prefix=()):

@@ -18,10 +18,9 @@ KILLS = 5
 
 def start(watch):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.daemon.warm"])
-    from tests.daemon.warm import run
-
-    process = context.Process(target=run, args=(watch.config,))
+    # Loaded once by the fork server, so that each daemon that is to be killed starts at once.
+    context.set_forkserver_preload(["monitord.daemon.run", "tests.kernels"])
+    process = context.Process(target=watch.exit_after_run)
     process.start()
     return process
 
