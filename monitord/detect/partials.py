@@ -4,10 +4,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from monitord.detect.spectra import fast_length
 from monitord.detect.voices import CONTOUR_STEP_S
+from monitord.jit import compiled
 
 BAND_HZ = (800.0, 30_000.0)
 WINDOW_S = 0.009
@@ -100,7 +100,7 @@ def _neighbours(bins: int) -> np.ndarray:
     return np.clip(np.arange(bins)[:, None] + np.arange(-_FAR, _FAR + 1), 0, bins - 1)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _declick(samples: np.ndarray, step: int, out: np.ndarray) -> None:
     """The first difference, which keeps the sea's loud low end from leaking up the band, with clicks muted.
 
@@ -123,7 +123,7 @@ def _declick(samples: np.ndarray, step: int, out: np.ndarray) -> None:
                 out[i] *= usual / near[5]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _windows(samples: np.ndarray, starts: np.ndarray, window: np.ndarray, length: int) -> np.ndarray:
     padded = np.zeros((len(starts), length), np.float32)
     for frame in range(len(starts)):
@@ -133,7 +133,7 @@ def _windows(samples: np.ndarray, starts: np.ndarray, window: np.ndarray, length
     return padded
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _pick(
     levels: np.ndarray, floor: np.ndarray, first_bin: int, bin_hz: float, hz: np.ndarray, contrast: np.ndarray
 ) -> None:

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from monitord.detect.partials import BAND_HZ, PEAKS, Partials, find_partials
 from monitord.detect.ridges import LEAST_SCORE, MAX_GAP_FRAMES, Ridge, find_ridges, untangle
 from monitord.detect.voices import CONTOUR_STEP_S
+from monitord.jit import compiled
 
 VOICED = 0.05
 """The paper's rule: a frame counts above this confidence, and a track with under 5 % of such is doubtful."""
@@ -101,7 +101,7 @@ def _drones(ridge: Ridge, f0_hz: np.ndarray, partials: Partials) -> bool:
     return int(np.count_nonzero(lined)) > 0.25 * len(frames) + 2
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _harmonics(
     peaks_hz: np.ndarray, contrast_db: np.ndarray, frames: np.ndarray, hz: np.ndarray, own_db: np.ndarray
 ) -> np.ndarray:

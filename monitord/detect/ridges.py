@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import combinations, permutations
 
 import numpy as np
-from numba import njit
 
 from monitord.detect.partials import PEAKS, Partials
+from monitord.jit import compiled
 
 MAX_GAP_FRAMES = 10
 LEAST_SCORE = 14.0
@@ -63,7 +63,7 @@ def find_ridges(partials: Partials) -> list[Ridge]:
     return sorted(ridges, key=lambda ridge: -ridge.score)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _link(hz: np.ndarray, contrast_db: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The best path to each peak. A path carries its slope, and how well that has predicted it so far."""
     size = hz.size
@@ -116,7 +116,7 @@ def _link(hz: np.ndarray, contrast_db: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return totals, before
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _trace(order: np.ndarray, totals: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each path back from its end, as far as a better one, and from its lowest total on."""
     taken = np.zeros(len(totals), np.int64)

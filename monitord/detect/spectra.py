@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Annotated, Literal
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
+from monitord.jit import compiled
 from monitord.settings import Settings
 
 TILE_COLUMNS = 8
@@ -99,7 +99,7 @@ class Contrast:
         return features, heard
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _windows(samples: np.ndarray, starts: np.ndarray, window: np.ndarray) -> np.ndarray:
     windows = np.empty((len(starts), len(window)), np.float32)
     for column, start in enumerate(starts):
@@ -109,7 +109,7 @@ def _windows(samples: np.ndarray, starts: np.ndarray, window: np.ndarray) -> np.
     return windows
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pick(whole: np.ndarray, bins: np.ndarray, picked: np.ndarray) -> None:
     for column in range(len(whole)):
         row, out = whole[column], picked[column]
@@ -117,7 +117,7 @@ def _pick(whole: np.ndarray, bins: np.ndarray, picked: np.ndarray) -> None:
             out[i] = row[bins[i]]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _mean(row: np.ndarray) -> np.float32:
     total = np.float32(0)
     for i in range(len(row)):
@@ -125,7 +125,7 @@ def _mean(row: np.ndarray) -> np.float32:
     return total / np.float32(len(row))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _power(spectra: np.ndarray, heard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     power = np.empty(spectra.shape, np.float32)
     heard = heard.copy()
@@ -140,7 +140,7 @@ def _power(spectra: np.ndarray, heard: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return power, heard
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _remember(levels: np.ndarray, heard: np.ndarray, row: np.ndarray) -> None:
     count = heard.sum()
     row[:] = 0 if count else np.inf
@@ -156,7 +156,7 @@ def _remember(levels: np.ndarray, heard: np.ndarray, row: np.ndarray) -> None:
             shape[i] -= mean
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _floor(history: np.ndarray, lowest: np.ndarray, carried: np.ndarray) -> np.ndarray:
     """Each bin's 40th percentile over the tiles heard, by an insertion sort of all bins at once."""
     rank = (np.isfinite(history[:, -1]).sum() - 1) * 2 // 5
@@ -174,7 +174,7 @@ def _floor(history: np.ndarray, lowest: np.ndarray, carried: np.ndarray) -> np.n
     return lowest[rank]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _contrast(
     levels: np.ndarray, heard: np.ndarray, history: np.ndarray, tiles: int, nearby: int, features: np.ndarray
 ) -> None:

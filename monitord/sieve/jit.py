@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba import njit
 from numba.extending import register_jitable
+
+from monitord.jit import compiled
 
 # Kernels allocate nothing, so they need no reference counts. No fastmath: the proof assumes IEEE arithmetic.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -21,10 +22,7 @@ inlined = register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first call, without the GIL; cache beside the package or else in the user's cache folder."""
+    """For a function that Python calls."""
     # numba watches only the kernel's own file, and would keep stale code when a routine elsewhere changes.
     function.__qualname__ += f"_{_SOURCES:08x}"
-    try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder is writable. A slow start is better than none.
-        return njit(nogil=True, **_OPTIONS)(function)
+    return compiled(**_OPTIONS)(function)

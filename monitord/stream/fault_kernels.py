@@ -5,7 +5,8 @@ could still turn faulty. A mark depends on the samples alone, never on `first` o
 """
 
 import numpy as np
-from numba import njit
+
+from monitord.jit import compiled
 
 FROZEN, DEAD, CLIPPED, NON_FINITE = 1, 2, 3, 4
 """Where two apply, the higher code stands."""
@@ -17,13 +18,13 @@ _REPEAT = 5
 _ROW = 512
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _mark(codes: np.ndarray, channel: int, start: int, end: int, code: int) -> None:
     for frame in range(start, end):
         codes[frame, channel] = code
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _mark_constants(x: np.ndarray, codes: np.ndarray, touched: np.ndarray, least: int) -> int:
     """A run of `least` equal samples holds one of the probed frames, and so does the last run."""
     frames, hold = len(x), len(x) - 1
@@ -47,7 +48,7 @@ def _mark_constants(x: np.ndarray, codes: np.ndarray, touched: np.ndarray, least
     return hold
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _repeats(x: np.ndarray, codes: np.ndarray, channel: int, frame: int, lag: int) -> bool:
     """Whether this sample copies an earlier one, neither lying in a marked constant stretch."""
     return (
@@ -57,7 +58,7 @@ def _repeats(x: np.ndarray, codes: np.ndarray, channel: int, frame: int, lag: in
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _any_equal(flat: np.ndarray, wanted: np.ndarray, start: int, count: int, stride: int) -> bool:
     """Whether any of `count` samples ends a copy of its probe. Branch-free, so that it is vectorised."""
     a, b = flat[start : start + count], flat[start - stride : start - stride + count]
@@ -75,7 +76,7 @@ def _any_equal(flat: np.ndarray, wanted: np.ndarray, start: int, count: int, str
     return hits
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _probe_repeats(
     x: np.ndarray, codes: np.ndarray, touched: np.ndarray, at: int, least: int, max_lag: int
 ) -> int:
@@ -120,7 +121,7 @@ def _probe_repeats(
     return hold
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def mark_stuck(
     x: np.ndarray, codes: np.ndarray, touched: np.ndarray, first: int, least: int, max_lag: int
 ) -> int:
@@ -139,7 +140,7 @@ def mark_stuck(
     return hold
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def mark_clusters(bad: np.ndarray, codes: np.ndarray, code: int, count: int, within: int) -> int:
     """Mark from first to last of any `count` bad frames that lie within `within` frames of one channel."""
     frames, hold = len(bad), len(bad)

@@ -5,8 +5,8 @@ from fractions import Fraction
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
+from monitord.jit import compiled
 from monitord.stream.blocks import Block, Format
 
 _STOP_DB = 80.0
@@ -117,7 +117,7 @@ def _taps(ratio: Fraction, flat: float) -> np.ndarray:
 # Both kernels sum departures from the middle sample, so that rounding does not scale with a DC offset.
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _along_taps(
     channels: np.ndarray, taps: np.ndarray, firsts: np.ndarray, phases: np.ndarray, out: np.ndarray
 ) -> None:
@@ -132,7 +132,7 @@ def _along_taps(
             out[frame, channel] = total + middle
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _across_channels(
     frames: np.ndarray, taps: np.ndarray, firsts: np.ndarray, phases: np.ndarray, out: np.ndarray
 ) -> None:
@@ -155,7 +155,7 @@ def _across_channels(
                 row[j] = total[j] + middle[j]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _reached(faulty: np.ndarray, firsts: np.ndarray, length: int) -> np.ndarray:
     """Whether any of the `length` frames from each of `firsts` is faulty."""
     out = np.empty((len(firsts), faulty.shape[1]), np.bool_)

@@ -5,7 +5,8 @@ these equal to the last bit, ties included.
 """
 
 import numpy as np
-from numba import njit
+
+from monitord.jit import compiled
 
 WARP = 3
 """A step along the prototype advances the contour by 0 to this many points, and stays at most so often."""
@@ -15,7 +16,7 @@ _NEVER = -1e300
 _CHECK_ROWS = 8
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _reach(row: int, rows: int, columns: int) -> tuple[int, int]:
     """The points of the contour that this point of the prototype may meet, the last excluded."""
     ahead = (row - rows) / WARP + columns
@@ -25,7 +26,7 @@ def _reach(row: int, rows: int, columns: int) -> tuple[int, int]:
     return first, min(WARP * (row + 1), int(ahead + 0.5), columns)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def warp(prototype: np.ndarray, contour: np.ndarray, least: float, path: np.ndarray) -> float:
     """The similarity, from 0 to 100, or 0 as soon as it is certain to be under `least`.
 
@@ -80,7 +81,7 @@ def warp(prototype: np.ndarray, contour: np.ndarray, least: float, path: np.ndar
     return max(total / rows, 0.0)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def nearest(
     prototypes: np.ndarray, lengths: np.ndarray, contour: np.ndarray, vigilance: float, likely: int
 ) -> tuple[int, float]:
