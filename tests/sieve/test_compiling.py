@@ -21,6 +21,7 @@ def test_code_is_cached_for_the_user_where_the_package_cannot_be_written(tmp_pat
         package / "sieve",
         ignore=shutil.ignore_patterns("__pycache__"),
     )
+    shutil.copy(Path(monitord.__file__).with_name("jit.py"), package)
     (package / "__init__.py").touch()
     # A file in its place stops even root from making the folder.
     (package / "sieve" / "__pycache__").touch()
