@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,6 +25,10 @@ MAX_TOML_BYTES = 4 * 2**20
 def nearest(word: str, choices: list[str]) -> str:
     """The valid word that the user most likely meant."""
     return get_close_matches(word, choices, n=1, cutoff=0)[0]
+
+
+def unknown(what: str, word: str, choices: Iterable[str]) -> str:
+    return f"unknown {what} {word!r}; the nearest valid one is {nearest(word, list(choices))!r}"
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -51,7 +56,7 @@ class Settings(BaseModel):
             keys = [field.alias or name for name, field in cls.model_fields.items()]
             for key in table:
                 if key not in keys:
-                    raise ValueError(f"unknown key {key!r}; the nearest valid one is {nearest(key, keys)!r}")
+                    raise ValueError(unknown("key", key, keys))
         return table
 
 

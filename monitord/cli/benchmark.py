@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from platformdirs import user_cache_path
 
-from monitord.cli.output import add_json_flag, plain, print_json, print_table, progress_bar
-from monitord.cli.stages import add_input_options, add_label_options, chosen_inputs, report_problems
+from monitord.cli.output import add_json_flag, plain, print_json, print_table, progress_bar, report_problems
+from monitord.cli.stages import add_input_options, add_label_options, chosen_inputs
 from monitord.errors import UsageError, require
 from monitord.offline.openwhistle import published, tasks
 from monitord.offline.openwhistle.labelling import label_inputs
@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
             print(f"{name}: not run: {plain(result['reason'])}", file=notes)
         elif result["heard_test_sessions"]:
             print(f"{name} was pretrained on test sessions, so its score is not held out", file=notes)
-    return report_problems(inputs) or int(all(result["type"] == "not_run" for result in results))
+    return report_problems(inputs.problems) or int(all(result["type"] == "not_run" for result in results))
 
 
 def _names(args: argparse.Namespace) -> list[str]:

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from monitord.cli.output import add_json_flag, plain, print_json, print_table, progress_bar
+from monitord.cli.output import add_json_flag, plain, print_json, print_table, progress_bar, report_problems
 from monitord.cli.ranges import bounded
 from monitord.cli.stages import (
     add_input_options,
@@ -12,7 +12,6 @@ from monitord.cli.stages import (
     chosen_inputs,
     chosen_tracker,
     chosen_whistles,
-    report_problems,
 )
 from monitord.errors import UsageError
 from monitord.offline.openwhistle.inputs import open_inputs
@@ -87,4 +86,4 @@ def run(args: argparse.Namespace) -> int:
     notes += [f"assignments still changed after {sorting.iterations} passes"] * (not sorting.converged)
     notes += [] if agreement is None else [f"adjusted Rand index with the labels: {agreement:.3f}"]
     print(*map(plain, [*notes, *(f"wrote {path}" for path in written)]), sep="\n", file=sys.stderr)
-    return report_problems(inputs)
+    return report_problems(inputs.problems)

@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from monitord.cli.output import add_json_flag, plain, print_json
+from monitord.cli.ranges import bounded
 from monitord.daemon.config import Config, load
 from monitord.daemon.inputs import Input, prepare
-from monitord.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="CONFIG")
     parser.add_argument("--live", action="store_true", help="the pre-sail test: try every source and sink")
-    parser.add_argument("--seconds", type=float, default=10, help="to listen for, at least (default 10)")
+    parser.add_argument(
+        "--seconds", type=bounded(float, 1, 600), default=10, help="to listen for, at least (default 10)"
+    )
     add_json_flag(parser)
 
 
@@ -44,8 +46,6 @@ def _findings(args: argparse.Namespace) -> Iterator[tuple[str, str, str, str]]:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not 1 <= args.seconds <= 600:
-        raise UsageError("--seconds lies from 1 to 600")
     results = Counter[str]()
     for subject, check, result, detail in _findings(args):
         results[result] += 1

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from monitord.cli.output import add_json_flag, plain, print_json, progress_bar
+from monitord.cli.output import add_json_flag, plain, print_json, progress_bar, report_problems
 from monitord.cli.stages import (
     add_input_options,
     add_whistle_options,
     chosen_inputs,
     chosen_tracker,
     chosen_whistles,
-    report_problems,
 )
 from monitord.errors import UsageError
 
@@ -54,4 +53,4 @@ def run(args: argparse.Namespace) -> int:
 
     write_rows(out, COLUMNS, rows())
     print(f"{plain(out)}: contours {len(clips):,}, with low confidence {sum(doubtful):,}", file=sys.stderr)
-    return report_problems(inputs)
+    return report_problems(inputs.problems)

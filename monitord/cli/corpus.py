@@ -4,13 +4,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from monitord.cli.output import add_json_flag, print_json, print_table
+from monitord.cli.output import add_json_flag, print_json, print_table, report_problems
 from monitord.cli.ranges import bounded
 from monitord.cli.stages import (
     add_input_options,
     add_screener_options,
     chosen_inputs,
-    report_problems,
     screened,
 )
 from monitord.errors import UsageError
@@ -43,4 +42,4 @@ def run(args: argparse.Namespace) -> int:
             print_json(message)
     else:
         print_table(["corpus", str(args.out)], [pair for pair in statistics.items() if pair[0] != "type"])
-    return report_problems(inputs)
+    return report_problems(inputs.problems)

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from monitord.cli.detectors import add_detector_options, chosen_detectors
 from monitord.cli.output import add_json_flag, print_json
+from monitord.cli.ranges import bounded
 from monitord.cli.scores import print_scores
 from monitord.errors import UsageError
 from monitord.offline.evaluate.scoring import Outcome
@@ -41,7 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     repeated("--mix-db", "DB", "score calls mixed into the recordings this far above the noise", float)
     repeated("--mix-calls", "TABLE", "mix in the real calls that this table marks, not synthetic ones", Path)
     repeated("--mix-label", "NAME", "a label that marks those calls")
-    parser.add_argument("--seed", type=int, default=0, help="for mixing and for the bootstrap")
+    parser.add_argument(
+        "--seed", type=bounded(int, 0, 2**32), default=0, help="for mixing and for the bootstrap"
+    )
     add_json_flag(parser)
 
 
@@ -79,8 +82,6 @@ def _check(args: argparse.Namespace) -> None:
         raise UsageError("--curve is for labelled calls; for mixed ones, repeat --mix-db")
     if args.sheet and len(args.mix_db) > 1:
         raise UsageError("--sheet takes one --mix-db")
-    if args.seed < 0:
-        raise UsageError("--seed is 0 or more")
     for picture in filter(None, (args.curve, args.sheet)):
         if picture.suffix.lower() not in (".png", ".pdf", ".svg") or not picture.parent.is_dir():
             raise UsageError(f"{picture}: name a .png, .pdf or .svg file in a folder that exists")

@@ -16,7 +16,7 @@ from monitord.publish.schemas import message_types
 from monitord.publish.wire import DEFAULT_ADDRESS
 from monitord.record.messages import Message
 from monitord.record.watch_messages import ReviewState
-from monitord.settings import nearest
+from monitord.settings import unknown
 
 _MQTT_FILES = {
     "ca_file": "the authority that signed the broker's certificate",
@@ -84,8 +84,7 @@ class Filter:
         ]:
             for word in given:
                 if word not in valid:
-                    hint = nearest(word, list(valid))
-                    raise UsageError(f"unknown --{option} {word!r}; the nearest valid one is {hint!r}")
+                    raise UsageError(unknown(f"--{option}", word, valid))
 
     def passes(self, message: Message) -> bool:
         if message["type"] not in self.types if self.types else message["type"] in self.hidden:

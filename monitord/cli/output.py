@@ -2,10 +2,11 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from monitord.offline.reports.text import printable
+from monitord.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -30,6 +31,23 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def to_the_ms(time: str | None) -> str | None:
+    return time and f"{time[:23]}Z"
+
+
+def channel_list(channels: Sequence[int] | None) -> str | None:
+    if not channels:
+        return None
+    return ",".join(map(str, channels)) if len(channels) <= 4 else f"{len(channels)} channels"
+
+
+def report_problems(problems: Sequence[str]) -> int:
+    """The exit code of a command that has done what it could."""
+    for problem in problems:
+        print(f"monitord: {plain(problem)}", file=sys.stderr)
+    return 1 if problems else 0
 
 
 def progress_bar() -> "Progress":

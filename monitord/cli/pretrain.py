@@ -4,9 +4,9 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from monitord.cli.output import add_json_flag, plain, print_json
+from monitord.cli.output import add_json_flag, plain, print_json, report_problems
 from monitord.cli.ranges import bounded
-from monitord.cli.stages import add_input_options, add_label_options, chosen_inputs, report_problems
+from monitord.cli.stages import add_input_options, add_label_options, chosen_inputs
 from monitord.errors import UsageError, require
 from monitord.offline.openwhistle.pretrain.holdout import held_out
 from monitord.offline.openwhistle.pretrain.presets import PRESETS
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
             print_json(message)
         else:
             print(_line(message), flush=True)
-    return report_problems(inputs)
+    return report_problems(inputs.problems)
 
 
 def _line(message: Message) -> str:

@@ -2,14 +2,17 @@
 
 import argparse
 from collections.abc import Callable
+from contextlib import suppress
 
 
 def bounded(kind: Callable[[str], float], least: float, most: float) -> Callable[[str], float]:
     """An argparse type for an int or a float from `least` to `most`."""
 
     def number(text: str) -> float:
-        if not least <= (value := kind(text)) <= most:
-            raise argparse.ArgumentTypeError(f"{text} is not from {least:,} to {most:,}")
-        return value
+        with suppress(ValueError):
+            if least <= (value := kind(text)) <= most:
+                return value
+        wanted = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted} from {least:,} to {most:,}")
 
     return number

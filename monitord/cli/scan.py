@@ -6,7 +6,15 @@ from collections import Counter
 from pathlib import Path
 
 from monitord.cli.detectors import add_detector_options, add_timing_options, chosen_detectors, chosen_timing
-from monitord.cli.output import add_json_flag, plain, print_json, print_table, progress_bar
+from monitord.cli.output import (
+    add_json_flag,
+    channel_list,
+    print_json,
+    print_table,
+    progress_bar,
+    report_problems,
+    to_the_ms,
+)
 from monitord.cli.workers import add_worker_options
 from monitord.offline.cluster import Workers
 from monitord.offline.scan import plan_scan
@@ -44,14 +52,13 @@ def run(args: argparse.Namespace) -> int:
         rows.sort(key=lambda row: row[:2])
         header = ["file", "start_s", "end_s", "UTC", "channel", "what", "score", "note"]
         print_table(header, (cells for _, _, cells in rows))
-    for problem in work.problems:
-        print(f"monitord: {plain(problem)}", file=sys.stderr)
+    code = report_problems(work.problems)
     print(
         f"{work.searched_s:,.1f} s read: detections {counts['detection']}, "
         f"set aside {counts['set_aside']}, gaps {counts['gap']}",
         file=sys.stderr,
     )
-    return 1 if work.problems else 0
+    return code
 
 
 def _row(message: Message) -> list[object]:
@@ -59,13 +66,11 @@ def _row(message: Message) -> list[object]:
         Path(message["file"]).name,
         f"{message['start_s']:8.2f}",
         None if message["end_s"] is None else f"{message['end_s']:8.2f}",
-        message["start"] and f"{message['start'][:23]}Z",
+        to_the_ms(message["start"]),
     ]
     if message["type"] == "gap":
-        channels = message["channels"]
-        listed = ",".join(map(str, channels)) if len(channels) <= 4 else f"{len(channels)} channels"
         note = " ".join(filter(None, [*(message["detectors"] or []), message["detail"]]))
-        return [*place, listed, f"gap: {message['cause']}", None, note]
+        return [*place, channel_list(message["channels"]), f"gap: {message['cause']}", None, note]
     notes = [
         f"set aside: {message['reason']}" if "reason" in message else None,
         None if message["position_m"] is None else f"at {message['position_m']:.0f} m",

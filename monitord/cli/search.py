@@ -1,13 +1,21 @@
 """`monitord search`: find everything like a clip."""
 
 import argparse
-import math
 import sys
 from pathlib import Path
 
 from monitord.cli.detectors import add_timing_options, chosen_timing
-from monitord.cli.output import add_json_flag, plain, print_json, print_table, progress_bar
+from monitord.cli.output import (
+    add_json_flag,
+    channel_list,
+    print_json,
+    print_table,
+    progress_bar,
+    report_problems,
+    to_the_ms,
+)
 from monitord.cli.period import add_period_arguments, chosen_period
+from monitord.cli.ranges import bounded
 from monitord.cli.workers import add_worker_options
 from monitord.errors import UsageError
 from monitord.offline.cluster import Workers
@@ -17,14 +25,7 @@ from monitord.offline.search.tracks import gather
 from monitord.offline.splitting import task_bytes
 from monitord.record.messages import Message
 
-
-def _number(text: str) -> float:
-    try:
-        if 0 <= (value := float(text)) < math.inf:
-            return value
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"give a number from 0 up, such as 12.5, not {text!r}")
+_number = bounded(float, 0, 10**9)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threshold", type=_number, help="the least correlation, up to 1 (default: above steady noise)"
     )
-    parser.add_argument("--top", type=int, metavar="N", help="list only the best N")
+    parser.add_argument("--top", type=bounded(int, 1, 10**9), metavar="N", help="list only the best N")
     index = parser.add_mutually_exclusive_group()
     index.add_argument(
         "--index", type=Path, metavar="DIR", help="keep an index here (default: in a data_dir)"
@@ -59,8 +60,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.threshold is not None and not 0 < args.threshold <= 1:
         raise UsageError(f"--threshold must be above 0 and at most 1, not {args.threshold:g}")
-    if args.top is not None and args.top < 1:
-        raise UsageError(f"--top must be 1 or more, not {args.top}")
     options = Options(args.threshold, *chosen_period(args), args.top, args.index, not args.no_index)
     timing = chosen_timing(args)
     held = gather(args.paths, timing)
@@ -83,10 +82,9 @@ def run(args: argparse.Namespace) -> int:
         search.problems.append(
             "nothing was searched: there are no samples" + " in that period" * bool(held.tracks)
         )
-    for problem in search.problems:
-        print(f"monitord: {plain(problem)}", file=sys.stderr)
+    code = report_problems(search.problems)
     print(_summary(search), file=sys.stderr)
-    return 1 if search.problems else 0
+    return code
 
 
 def _summary(search: Search) -> str:
@@ -112,18 +110,12 @@ def _print_tables(search: Search) -> None:
         print_table(["from", "to", "source", "channels", "cause", "note"], map(_gap_row, search.gaps))
 
 
-def _time(text: str | None) -> str | None:
-    return text and f"{text[:23]}Z"
-
-
 def _match_row(match: Message) -> list[object]:
     position = None if match["position_m"] is None else f"{match['position_m']:.0f}"
     place = [match["source"], match["channel"], position, Path(match["file"]).name, f"{match['start_s']:.2f}"]
-    return [match["rank"], f"{match['score']:.3f}", _time(match["start"]), *place]
+    return [match["rank"], f"{match['score']:.3f}", to_the_ms(match["start"]), *place]
 
 
 def _gap_row(gap: Message) -> list[object]:
-    ends = [_time(gap[key]) or (gap["file"] and f"{gap[f'{key}_s']} s") for key in ("start", "end")]
-    channels = gap["channels"] or []
-    listed = ",".join(map(str, channels)) if len(channels) <= 4 else f"{len(channels)} channels"
-    return [*ends, gap["source"], listed or None, gap["cause"], gap["detail"]]
+    ends = [to_the_ms(gap[key]) or (gap["file"] and f"{gap[f'{key}_s']} s") for key in ("start", "end")]
+    return [*ends, gap["source"], channel_list(gap["channels"]), gap["cause"], gap["detail"]]

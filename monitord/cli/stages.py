@@ -1,14 +1,13 @@
 """The options that the stages of `monitord openwhistle` share."""
 
 import argparse
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitord.cli.detectors import add_timing_options, chosen_timing
-from monitord.cli.output import plain, progress_bar
+from monitord.cli.output import progress_bar
 from monitord.detect.presets import lookup
 from monitord.detect.spec import DetectorSettings
 from monitord.errors import require
@@ -92,10 +91,3 @@ def chosen_tracker(args: argparse.Namespace) -> "Tracker | None":
     from monitord.offline.openwhistle.encoders.crepe import Crepe
 
     return Crepe(args.crepe).track
-
-
-def report_problems(inputs: Inputs) -> int:
-    """The exit code of a stage that has done what it could."""
-    for problem in inputs.problems:
-        print(f"monitord: {plain(problem)}", file=sys.stderr)
-    return 1 if inputs.problems else 0

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from monitord.cli import vgg16
 from monitord.cli.output import add_json_flag, plain, print_json, progress_bar
+from monitord.cli.ranges import bounded
 from monitord.errors import UsageError, require
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("for a model")
     model.add_argument("--data", metavar="DIR", type=Path, help="the data folder (default: the recipe's)")
     model.add_argument("--steps", type=int, help="in place of the recipe's")
-    model.add_argument("--seed", type=int, help="in place of the recipe's")
+    model.add_argument("--seed", type=bounded(int, 0, 2**32), help="in place of the recipe's")
     template = parser.add_argument_group("for a template")
     template.add_argument("--labels", metavar="TABLE", type=Path, help="default: those beside the clip")
     template.add_argument("--label", metavar="NAME", action="append", default=[], help="the calls' label")

@@ -31,8 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if not 0 <= (args.seed or 0) <= 2**32:
-        raise UsageError(f"--seed is from 0 to {2**32:,}")
     chosen = {key: getattr(args, key) for key in ("epochs", "learning_rate", "freeze", "seed")}
     chosen = {key: value for key, value in chosen.items() if value is not None}
     if not (args.data or args.recipe) and (chosen or args.windows or not args.weights):

@@ -17,7 +17,7 @@ from monitord.console.strips import Strip, View, views
 from monitord.console.worker import Worker
 from monitord.offline.reports.clips import Clip, cable_ends_m
 from monitord.pipeline.station import Progress, SourceState, Station
-from monitord.record.archive import Archive
+from monitord.record.archive import kept_shelf
 from monitord.record.messages import Message
 
 MAX_LISTENERS = 4
@@ -123,7 +123,7 @@ class Media:
             clip = Clip.around(call, progress.epoch.format, progress.read, progress.received_frame)
             if clip:
                 return clip
-        shelf = Archive(self._station.data_dir).shelf(call["source"], call["epoch"])
+        shelf = kept_shelf(self._station.data_dir, call["source"], call["epoch"])
         return Clip.around(call, shelf.format, shelf.read) if shelf else None
 
     async def _from_clip(self, request: web.Request, make: Callable[[Clip], T]) -> T:

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from monitord.record.ledger import Ledger
-from monitord.record.messages import Message
+from monitord.record.messages import Message, time_of
 from monitord.stream.times import from_iso
 from monitord.watch.duty import Shift
 from monitord.watch.reviews import Reviews, is_call
@@ -120,7 +120,7 @@ class Recent:
 
     def _brief(self, call: Message) -> dict[str, Any]:
         fields = {name: call[name] for name in _CALL_FIELDS if call.get(name) is not None}
-        return {**fields, "time": call.get("start") or call.get("time"), **vars(self._reviews.of(call))}
+        return {**fields, "time": time_of(call), **vars(self._reviews.of(call))}
 
     def docket(self) -> dict[str, Any]:
         """The encounters, latest first, and the calls with their verdicts."""

@@ -15,7 +15,7 @@ from monitord.errors import UsageError
 from monitord.publish.mqtt import MqttSettings
 from monitord.publish.zeromq import ZmqSettings
 from monitord.record.retention import RetentionSettings
-from monitord.settings import LocalPath, Name, Settings, explain, nearest, read_toml
+from monitord.settings import LocalPath, Name, Settings, explain, nearest, read_toml, unknown
 from monitord.sources.kinds import SETTINGS
 from monitord.watch.settings import (
     CalibrationSettings,
@@ -52,7 +52,7 @@ def _source(table: Any, info: ValidationInfo) -> SourceSettings:
         found = f"; is {nearest('kind', list(table))!r} meant for it?" if table else ""
         raise ValueError(f"it needs the key 'kind', one of {', '.join(kinds)}{found}")
     if (kind := table["kind"]) not in kinds:
-        raise ValueError(f"unknown kind {kind!r}; the nearest valid one is {nearest(str(kind), kinds)!r}")
+        raise ValueError(unknown("kind", str(kind), kinds))
     return _settings_of(kind).model_validate(table, context=info.context)
 
 

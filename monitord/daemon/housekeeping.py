@@ -14,9 +14,9 @@ from monitord.pipeline.records import span_fields
 from monitord.pipeline.station import Station
 from monitord.record.archive import ARCHIVE, CLIPS, INDEX
 from monitord.record.messages import Removal, record_id
-from monitord.record.retention import DAY_S, RetentionSettings, Stored, days_until_full, keep_clips, removable
+from monitord.record.retention import RetentionSettings, Stored, days_until_full, keep_clips, removable
 from monitord.stream.epoch import Epoch
-from monitord.stream.times import to_iso
+from monitord.stream.times import DAY_S, to_iso
 
 _EVERY_S = 5.0
 _AGE_EVERY_S = 600.0

@@ -10,7 +10,8 @@ from monitord.pipeline.station import Station
 from monitord.record.messages import Message, Record
 from monitord.stream.blocks import Block
 from monitord.stream.epoch import Epoch
-from monitord.watch.exposure import DAY_S, Exposure, breaches
+from monitord.stream.times import DAY_S
+from monitord.watch.exposure import Exposure, breaches
 from monitord.watch.noise import Meter, unmeasurable
 from monitord.watch.settings import CalibrationSettings
 

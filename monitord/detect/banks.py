@@ -11,7 +11,7 @@ import numpy as np
 
 from monitord.detect.base import Criterion, Detector, require_rate
 from monitord.detect.cable import COMPLETE_FOR, CableDetector, JoinRules
-from monitord.detect.confusers import Judge
+from monitord.detect.judge import Judge
 from monitord.detect.layout import Layout
 from monitord.detect.matching import LOW_HZ, TEMPLATES, templates_of
 from monitord.detect.moveout import StackRules
@@ -35,7 +35,7 @@ _PULSE_S = 3.0
 _SPREAD_M = 20_000.0
 _UNPLACED_REACH_S = 2.5
 """On a fibre of unknown length, a call takes a while to pass all channels."""
-_TOP = 0.46
+TOP = 0.46
 """The share of the working rate that whitening reaches up to."""
 _OWN_FREEDOM = 150
 _OWN_LEAST_THRESHOLD = 0.3
@@ -58,7 +58,7 @@ class _Search:
         return self.templates.shape[1] / float(self.rate_hz)
 
     def whitened_hz(self, segment: int) -> tuple[float, float]:
-        return max(LOW_HZ, 1.5 * float(self.rate_hz) / segment), _TOP * float(self.rate_hz)
+        return max(LOW_HZ, 1.5 * float(self.rate_hz) / segment), TOP * float(self.rate_hz)
 
     def freedom(self, segment: int) -> float:
         """The independent samples in a window of whitened noise."""
@@ -67,7 +67,7 @@ class _Search:
 
     def lone_score(self, segment: int, channels: int) -> float:
         """What noise reaches on none of so many channels. A user's templates have no rules to lean on."""
-        score = noise_threshold(math.sqrt(self.sigmas**2 + 2 * math.log(channels)), self.freedom(segment))
+        score = quiet_score(self.sigmas, self.freedom(segment), channels)
         return score if self.rules else max(score, _OWN_LEAST_THRESHOLD)
 
 
@@ -210,6 +210,11 @@ def _by_moveout(search: _Search, threshold: float | None) -> dict[str, Any]:
 
 def _power_of_two(near: float) -> int:
     return 1 << max(round(math.log2(near)), 0)
+
+
+def quiet_score(sigmas: float, freedom: float, channels: int) -> float:
+    """What noise reaches on any of so many channels as rarely as it reaches `sigmas` on one."""
+    return noise_threshold(math.sqrt(sigmas**2 + 2 * math.log(channels)), freedom)
 
 
 def noise_threshold(sigmas: float, freedom: float) -> float:

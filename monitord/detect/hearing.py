@@ -104,14 +104,11 @@ class Copy:
         positions = None if along_m is None else tuple(along_m[list(channels)].tolist())
         fmt = replace(fmt, channels=len(channels), positions_m=positions)
         health = Health(fmt)
-        blocks = health.push(native)[0], health.flush()[0]
-        faulty = np.concatenate(
-            [np.zeros(b.samples.shape, bool) if b.faulty is None else b.faulty for b in blocks]
-        )
-        samples = (np.where(faulty, 0, native) * fmt.scale).astype(np.float32)
+        faulty = Block.joined([health.push(native)[0], health.flush()[0]]).faulty
+        samples = ((native if faulty is None else np.where(faulty, 0, native)) * fmt.scale).astype(np.float32)
         settings = {key: value for key, value in criterion.settings.items() if key != "hydrophones"}
         fmt = replace(fmt, dtype="float32", scale=1.0, clip_level=None)
-        return cls(samples, fmt, faulty if faulty.any() else None, replace(criterion, settings=settings))
+        return cls(samples, fmt, faulty, replace(criterion, settings=settings))
 
     def gaps(self) -> list[tuple[float, float]]:
         """The seconds in which most channels are faulty. They are on record as gaps, not as poor hearing."""

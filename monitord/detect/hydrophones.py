@@ -1,15 +1,13 @@
 """Several hydrophones as one sensor: a sound that many hear is one call, with a bearing."""
 
-from collections import deque
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import dist
 
-import numpy as np
-
 from monitord.detect.base import Call, Criterion, Detector, Findings
 from monitord.detect.bearings import BearingFinder
 from monitord.detect.spec import ArraySettings
+from monitord.detect.trail import Trail
 from monitord.errors import UsageError
 from monitord.stream.blocks import Block, Format
 
@@ -81,7 +79,7 @@ class HydrophoneArray(Detector):
             array["elements_m"], array["sound_speed_m_s"], settings["band_hz"], float(fmt.rate_hz)
         )
         self._history = self._finder.before_frames + self._reach if self._finder else 0
-        self._blocks: deque[Block] = deque()
+        self._trail = Trail()
         self._received_frame = self.settled_frame
         self._unsorted: list[Call] = []
         self._links: list[_Link] = []
@@ -93,7 +91,7 @@ class HydrophoneArray(Detector):
     def push(self, block: Block) -> Findings:
         self._received_frame = block.end_frame
         if self._finder:
-            self._blocks.append(Block(block.healthy(), block.start_frame))
+            self._trail.add(block)
         return self._join(self._detector.push(block), ended=False)
 
     def flush(self) -> Findings:
@@ -113,8 +111,7 @@ class HydrophoneArray(Detector):
                 waiting.append(group)
         self._groups = waiting
         self.settled_frame = min([settled, *(group.calls[0].frame for group in waiting)])
-        while self._blocks and self._blocks[0].end_frame <= self.settled_frame - self._history:
-            self._blocks.popleft()
+        self._trail.forget(self.settled_frame - self._history)
         return Findings(calls, found.tallies)
 
     def _link(self, call: Call) -> None:
@@ -166,15 +163,10 @@ class HydrophoneArray(Detector):
         details = {**best.details, "channels": sorted({call.channel for call in calls})}
         if self._finder and not best.set_aside:
             start, end = self._span(best)
-            first = max(start - self._finder.before_frames, self._blocks[0].start_frame)
-            last = end + self._finder.after_frames
-            pieces = [
-                block.samples[max(first - block.start_frame, 0) : last - block.start_frame]
-                for block in self._blocks
-                if block.start_frame < last
-            ]
+            first = max(start - self._finder.before_frames, self._trail.start_frame)
+            samples = self._trail.read(first, end + self._finder.after_frames)
             band_hz = best.low_hz, best.high_hz
-            if bearing := self._finder.find(np.concatenate(pieces), start - first, end - first, band_hz):
+            if bearing := self._finder.find(samples, start - first, end - first, band_hz):
                 details |= vars(bearing)
         # The best channel may have heard only the loudest part of the sound.
         alike = [call for call in calls if call.set_aside == best.set_aside]

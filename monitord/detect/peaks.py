@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitord.detect.base import Call, Criterion
-from monitord.detect.confusers import Context, Judge, Verdict
+from monitord.detect.judge import Context, Judge, Verdict
 from monitord.detect.layout import Layout
 from monitord.detect.matching import Matcher
 from monitord.stream.blocks import Format

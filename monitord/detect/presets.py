@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from monitord.detect.base import Criterion, Detector
 from monitord.detect.spec import ArraySettings, DetectorSettings
 from monitord.errors import UsageError
-from monitord.settings import nearest
+from monitord.settings import unknown
 from monitord.stream.blocks import Format
 
 BANKS = ("fin-20hz", "blue-b", "blue-z", "sei-downsweep")
@@ -18,11 +18,9 @@ def lookup(name: str, custom: Sequence[DetectorSettings] = ()) -> DetectorSettin
     known = {preset: DetectorSettings(name=preset, preset=preset) for preset in presets}
     known |= {spec.name: spec for spec in custom}
     if name not in known:
-        raise UsageError(
-            f"unknown detector {name!r}; the nearest valid one is {nearest(name, list(known))!r}"
-        )
+        raise UsageError(unknown("detector", name, known))
     if (preset := known[name].preset) and preset not in presets:
-        raise UsageError(f"unknown preset {preset!r}; the nearest valid one is {nearest(preset, presets)!r}")
+        raise UsageError(unknown("preset", preset, presets))
     return known[name]
 
 

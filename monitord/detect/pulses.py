@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from monitord.detect.confusers import LEAST_HEARD, Context, Judge, Verdict, run_around
+from monitord.detect.judge import LEAST_HEARD, Context, Judge, Verdict, run_around
 from monitord.detect.matching import band_hz
 
 _STEP_S = 0.05

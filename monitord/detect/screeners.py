@@ -122,7 +122,7 @@ class Screener(Detector):
         if tiles <= 0:
             self._held.append(_tail(block, block.start_frame))
             return findings
-        block = self._joined(block)
+        block = Block.joined([*self._held, block])
         self._search(block, self._column + tiles * self._tile_columns, findings)
         self._held = [_tail(block, self._frame(self._column))]
         waiting = [channel.runs.open.first for channel in self._channels if channel.runs.open]
@@ -134,7 +134,7 @@ class Screener(Detector):
         findings = Findings()
         if self._held:
             columns = max(self._whole_columns(), self._column) + self._future_columns + self._tile_columns
-            self._search(self._joined(), columns + -columns % self._tile_columns, findings)
+            self._search(Block.joined(self._held), columns + -columns % self._tile_columns, findings)
         for number, channel in enumerate(self._channels):
             self._report(channel.runs.flush(), number, findings)
         self._held = []
@@ -147,17 +147,6 @@ class Screener(Detector):
     def _whole_columns(self) -> int:
         """How many columns of the epoch have all their samples."""
         return -((self._window_frames - 1 - self._end_frame) * self._hop[1] // self._hop[0])
-
-    def _joined(self, *latest: Block) -> Block:
-        blocks = [*self._held, *latest]
-        if len(blocks) == 1:
-            return blocks[0]
-        faulty = None
-        if any(block.faulty is not None for block in blocks):
-            faulty = np.concatenate(
-                [np.zeros(b.samples.shape, bool) if b.faulty is None else b.faulty for b in blocks]
-            )
-        return Block(np.concatenate([block.samples for block in blocks]), blocks[0].start_frame, faulty)
 
     def _search(self, block: Block, end_column: int, findings: Findings) -> None:
         piece = max(1, PIECE_COLUMNS // self._tile_columns) * self._tile_columns

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from monitord.detect.confusers import LEAST_HEARD, Context, Judge, Verdict
+from monitord.detect.judge import LEAST_HEARD, Context, Judge, Verdict
 from monitord.detect.matching import band_hz
 
 _WINDOW_S = 3.0

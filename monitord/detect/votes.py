@@ -54,7 +54,7 @@ class Ballot:
         self, rules: VoteRules, wired: np.ndarray, cell_m: float, bin_m: float, noise_occupancy: float
     ) -> None:
         """`wired` says which cells hold a channel, and sound travels `bin_m` in one bin."""
-        self._rules, self._cell_m, self._bin_m, self._noise = rules, cell_m, bin_m, noise_occupancy
+        self._rules, self._cell_m, self._noise = rules, cell_m, noise_occupancy
         self._stride = max(int(_STRIDE_M / cell_m), 1)
         self._reaches = np.array([max(int(aperture_m / cell_m), 4) for aperture_m in rules.apertures_m])
         offsets_m, along_m = np.array(rules.offsets_m)[:, None], np.arange(self._reaches.max() + 1) * cell_m

@@ -1,6 +1,5 @@
 """Names each whistle's type as it is detected, with a probe that `monitord openwhistle benchmark` fitted."""
 
-from collections import deque
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +12,7 @@ from monitord.detect import shapes
 from monitord.detect.base import Call, Criterion, Detector, Findings
 from monitord.detect.partials import BAND_HZ
 from monitord.detect.pitch import track
+from monitord.detect.trail import Trail
 from monitord.errors import UsageError
 from monitord.settings import Settings, explain
 from monitord.stream.blocks import Block
@@ -103,14 +103,14 @@ class TypedWhistles(Detector):
         self._detector = detector
         self._probe = Probe.model_validate_json(self.criterion.assets[ASSET])
         self._margin = self.format.frames(_MARGIN_S)
-        self._blocks: deque[Block] = deque()
+        self._trail = Trail()
         self.min_frames = detector.min_frames
         self.lead_in_frames = max(detector.lead_in_frames, self._margin)
         # The kernels compile now, and not while the first whistle waits to be alerted.
         self._probe.name(np.sin(np.arange(4800, dtype=np.float32) ** 1.1), 48_000.0)
 
     def push(self, block: Block) -> Findings:
-        self._blocks.append(Block(block.healthy(), block.start_frame))
+        self._trail.add(block)
         return self._named(self._detector.push(block))
 
     def flush(self) -> Findings:
@@ -119,18 +119,12 @@ class TypedWhistles(Detector):
     def _named(self, found: Findings) -> Findings:
         calls = [replace(call, details=call.details | self._type_of(call)) for call in found.calls]
         self.settled_frame = self._detector.settled_frame
-        while self._blocks and self._blocks[0].end_frame <= self.settled_frame - self._margin:
-            self._blocks.popleft()
+        self._trail.forget(self.settled_frame - self._margin)
         return Findings(calls, found.tallies)
 
     def _type_of(self, call: Call) -> dict[str, object]:
         # Nothing after the call is used: how much of that has arrived depends on the size of the blocks.
-        first, last = call.start_frame - self._margin, call.end_frame
-        pieces = [
-            block.samples[max(first - block.start_frame, 0) : last - block.start_frame, call.channel]
-            for block in self._blocks
-            if block.start_frame < last
-        ]
-        samples = np.nan_to_num(np.concatenate(pieces), posinf=0, neginf=0)
+        samples = self._trail.read(call.start_frame - self._margin, call.end_frame, call.channel)
+        samples = np.nan_to_num(samples, posinf=0, neginf=0)
         name, confidence = self._probe.name(samples, float(self.format.rate_hz))
         return {"whistle_type": name, "whistle_type_confidence": confidence}

@@ -30,7 +30,8 @@ Result = TypeVar("Result")
 
 
 class Crew(Protocol):
-    size: int
+    @property
+    def size(self) -> int: ...
 
     def submit(self, function: Callable[[Task], Result], task: Task) -> Callable[[], Result]:
         """Start a task. Calling what comes back waits for its result."""

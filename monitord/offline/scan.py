@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 from pathlib import Path
 
 from monitord.detect.base import Criterion
@@ -29,10 +28,9 @@ def serially(jobs: Sequence[Job]) -> Iterable[Iterable[Piece]]:
 
 
 def epoch_of(run: Run, number: int) -> Epoch:
-    starts = accumulate((part.frames for part in run.parts), initial=0)
     anchors = [
         Anchor(frame, part.time_ns, part.time_ns or run.format.nanoseconds(frame))
-        for frame, part in zip(starts, run.parts, strict=False)
+        for frame, part in run.placed()
     ]
     return Epoch(run.stream, number, run.format, anchors)
 

@@ -19,6 +19,7 @@ from monitord.publish.broker import MqttSettings
 from monitord.publish.follower import Follower, Position
 from monitord.publish.links import Link, MqttLink, ZmqLink
 from monitord.publish.zeromq import checked_address
+from monitord.record.durable import write_whole
 from monitord.record.messages import Message
 from monitord.settings import Name, explain
 
@@ -180,7 +181,7 @@ class Subscriber:
         """A full disk must not stop the alerts. A file that could never be written is a mistake to report."""
         if self._file and (state := _POSITIONS.dump_json(self._positions)) != self._saved:
             try:
-                wire.write_state(self._file, state.decode())
+                write_whole(self._file, state)
             except OSError as error:
                 if error.errno != errno.ENOSPC and not self._saved:
                     raise InputError(f"cannot write {self._file}: {error.strerror}") from error

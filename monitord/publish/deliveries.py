@@ -11,6 +11,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from monitord.publish import wire
 from monitord.publish.order import SeqSet, StatusOrder, expired
+from monitord.record.durable import write_whole
 from monitord.record.messages import Message
 from monitord.record.outbox import Outbox
 
@@ -80,7 +81,7 @@ class Deliveries:
         if state == self._saved:
             return
         try:
-            wire.write_state(self._path, state)
+            write_whole(self._path, state.encode())
             self._saved, self._unsaved = state, False
         except OSError as error:
             if not self._unsaved:

@@ -1,6 +1,7 @@
 """A message as one line that a person can read."""
 
-from monitord.record.messages import Message
+from monitord.record.messages import Message, time_of
+from monitord.text import printable
 
 BOOKKEEPING = frozenset(
     {
@@ -22,7 +23,7 @@ _ENVELOPE = {"type", "schema", "station", "ledger_id", "id", "seq", "recorded", 
 
 
 def describe(message: Message) -> str:
-    when = message.get("start") or message.get("time") or message.get("recorded")
+    when = time_of(message) or message.get("recorded")
     stamp = f"{when[:19].replace('T', ' ')}Z" if isinstance(when, str) else "-"
     try:
         parts = _parts(message)
@@ -33,8 +34,7 @@ def describe(message: Message) -> str:
     if message.get("seq", 0) is None and not (message.get("offline") or message.get("local")):
         parts.append("not stored")
     line = f"{stamp}  {message.get('station') or '-'}  {message['type']:<9}  {', '.join(filter(None, parts))}"
-    # Other people's text must not steer a terminal.
-    return "".join(letter if letter.isprintable() else " " for letter in line)
+    return printable(line)
 
 
 def _parts(m: Message) -> list[str]:

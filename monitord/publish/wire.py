@@ -2,10 +2,8 @@
 
 import json
 import logging
-import os
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, Protocol
 
 from monitord.errors import InputError
@@ -106,13 +104,3 @@ def read_page(ledger: LedgerWriter, after_seq: int, before_seq: int) -> bytes | 
         log.warning("cannot send a subscriber what it missed: %s", error)
         return None
     return encode(ledger.stamped(page.message())).encode()
-
-
-def write_state(path: Path, text: str) -> None:
-    """Replace a small file whole. A crash or a full disk leaves the old one."""
-    draft = path.with_name(f"{path.name}.new")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

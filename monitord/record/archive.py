@@ -175,33 +175,12 @@ def write_clip(folder: Path, fmt: Format, start_frame: int, time_ns: int | None,
     return path
 
 
-class Archive:
-    """Reads any past samples of a watch, from segments or from the clips that retention kept."""
-
-    def __init__(self, data_dir: Path) -> None:
-        self._data_dir = data_dir
-        self._latest: Shelf | None = None
-
-    def format(self, source: str, epoch: int) -> Format:
-        return read_format(epoch_folder(self._data_dir, source, epoch))
-
-    def segments(self, source: str, epoch: int) -> list[Segment]:
-        folder = epoch_folder(self._data_dir, source, epoch)
-        return list_segments(folder, read_format(folder)) if (folder / DESCRIPTION).exists() else []
-
-    def read(self, source: str, epoch: int, start_frame: int, end_frame: int) -> np.ndarray | None:
-        folder, shelf = epoch_folder(self._data_dir, source, epoch), self._latest
-        if shelf and shelf.folder == folder and (samples := shelf.read(start_frame, end_frame)) is not None:
-            return samples
-        self._latest = shelf = self.shelf(source, epoch)
-        return shelf.read(start_frame, end_frame) if shelf else None
-
-    def shelf(self, source: str, epoch: int) -> Shelf | None:
-        """The epoch's segments and clips, as they are now."""
-        folder = epoch_folder(self._data_dir, source, epoch)
-        if not (folder / DESCRIPTION).exists():
-            return None
-        shelf = Shelf(folder, read_format(folder))
-        clips = list_segments(epoch_folder(self._data_dir, source, epoch, CLIPS), shelf.format)
-        shelf.segments = sorted([*clips, *shelf.segments], key=lambda segment: segment.start_frame)
-        return shelf
+def kept_shelf(data_dir: Path, source: str, epoch: int) -> Shelf | None:
+    """All that is kept of an epoch now: its segments, and the clips that retention cut from the others."""
+    folder = epoch_folder(data_dir, source, epoch)
+    if not (folder / DESCRIPTION).exists():
+        return None
+    shelf = Shelf(folder, read_format(folder))
+    clips = list_segments(epoch_folder(data_dir, source, epoch, CLIPS), shelf.format)
+    shelf.segments = sorted([*clips, *shelf.segments], key=lambda segment: segment.start_frame)
+    return shelf

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 from monitord.errors import InputError
 from monitord.record.certificates import SIGNED, Signer, certificate_hash
 from monitord.record.durable import sync_folder
-from monitord.record.messages import Message
+from monitord.record.messages import Message, time_of
 from monitord.stream.times import to_iso
 
 LEDGER_FILE = "ledger.sqlite"
@@ -58,7 +58,7 @@ class Row(NamedTuple):
     def following(cls, previous_hash: str, message: Message, body: str) -> "Row":
         """The row of a message. Every column derives from the body, so the chain covers them all."""
         digest = hashlib.sha256((previous_hash + body).encode()).hexdigest()
-        when = message.get("start") or message.get("time")
+        when = time_of(message)
         return cls(message["seq"], message["id"], message["type"], message.get("source"), when, body, digest)
 
 

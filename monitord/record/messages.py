@@ -15,6 +15,11 @@ def record_id(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:32]
 
 
+def time_of(message: Message) -> str | None:
+    """When it began, be it a span or a moment."""
+    return message.get("start") or message.get("time")
+
+
 @dataclass(kw_only=True)
 class Envelope:
     type: str

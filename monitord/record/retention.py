@@ -15,9 +15,9 @@ from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.settings import Settings
 from monitord.stream.blocks import Format
+from monitord.stream.intervals import intersect, union
 from monitord.stream.segments import DESCRIPTION, Segment, read_format
-
-DAY_S = 86_400
+from monitord.stream.times import DAY_S
 
 
 class RetentionSettings(Settings):
@@ -88,14 +88,9 @@ def removable(ledger: Ledger, shelf: str) -> Iterator[Stored]:
 def keep_clips(data_dir: Path, stored: Stored, calls: list[Message], margin_s: float) -> list[dict[str, Any]]:
     """Copy out the stretches of a segment that lie around these calls, and describe them."""
     segment, (first, last) = stored.segment, stored.frames
-    fmt, stretches = segment.format, list[list[int]]()
-    margin = fmt.frames(margin_s)
-    for start, end in sorted((call["start_frame"] - margin, call["end_frame"] + margin) for call in calls):
-        start, end = max(start, first), min(end, last)
-        if stretches and start <= stretches[-1][1]:
-            stretches[-1][1] = max(stretches[-1][1], end)
-        elif start < end:
-            stretches.append([start, end])
+    fmt, margin = segment.format, segment.format.frames(margin_s)
+    around = union((call["start_frame"] - margin, call["end_frame"] + margin) for call in calls)
+    stretches = [(int(start), int(end)) for start, end in intersect(around, [(first, last)])]
     clips, folder = [], epoch_folder(data_dir, stored.source, stored.epoch, CLIPS)
     for start, end in stretches:
         samples = segment.read(start - first, end - first)

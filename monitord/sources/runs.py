@@ -96,6 +96,10 @@ class Run:
         self.format: Format = parts[0].recording.format
         *self._starts, self.frames = accumulate((part.frames for part in parts), initial=0)
 
+    def placed(self) -> Iterator[tuple[int, Part]]:
+        """Each part, with the frame of the run at which it begins."""
+        return zip(self._starts, self.parts, strict=True)
+
     def time_ns(self, frame: int) -> int | None:
         index, within = self._find(frame)
         return self.parts[index].time_at(within)
@@ -134,7 +138,7 @@ class Run:
                 part.first,
                 at,
             )
-            for part, at in zip(self.parts, self._starts, strict=True)
+            for at, part in self.placed()
         ]
 
     def next_entry(self, frame: int, within_frames: int) -> int:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 from monitord.errors import InputError
 from monitord.sources.recording import Recording, Stretch
+from monitord.sources.seams import DRIFT
 from monitord.sources.timing import Stamp, believable
 from monitord.stream.times import from_datetime, from_iso
 
@@ -18,8 +19,6 @@ MAX_LOG_BYTES = 16 << 20
 _GAP = re.compile(r"Sampling Gap\D{1,3}(\d{1,15}) us at sample (\d{1,15})")
 _REGIONAL = re.compile(r"(\d\d?)\D(\d\d?)\D(\d{4}) (\d\d?)\D(\d\d)\D(\d\d)(?:\s?([ap])\.? ?m\.?)?", re.I)
 _FURTHEST_ZONE_NS = 15 * 3600 * 10**9
-# The cumulative gap of a healthy file is the drift between its two clocks: tens of milliseconds an hour.
-_DRIFT = 200e-6
 _MIN_GAP_US = 20_000
 
 log = logging.getLogger(__name__)
@@ -84,7 +83,8 @@ def _gaps(recording: Recording, notes: list[tuple[str, str]], logged_hz: int) ->
         gaps = sorted((int(int(match[2]) * ratio), int(match[1])) for match in listed)
         return [] if _zero_filled(recording, *gaps[0]) else gaps
     total = re.match(r"\d{1,15}", dict(notes).get("CumulativeSamplingGap", ""))
-    if total and int(total[0]) > _MIN_GAP_US + _DRIFT * 1e6 * fmt.seconds(recording.frames):
+    # The cumulative gap of a healthy file is the drift between its two clocks: tens of milliseconds an hour.
+    if total and int(total[0]) > _MIN_GAP_US + DRIFT * 1e6 * fmt.seconds(recording.frames):
         # The log does not say where. All that is certain is that the loss came before the last sample.
         return [(recording.frames - 1, int(total[0]))]
     return []

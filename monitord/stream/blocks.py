@@ -1,5 +1,6 @@
 """What samples are, and what a source hands to the pipeline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -143,3 +144,15 @@ class Block:
         if self.faulty is not None:
             samples[self.faulty] = np.nan
         return samples
+
+    @staticmethod
+    def joined(blocks: Sequence["Block"]) -> "Block":
+        """Consecutive blocks as one."""
+        if len(blocks) == 1:
+            return blocks[0]
+        faulty = None
+        if any(block.faulty is not None for block in blocks):
+            faulty = np.concatenate(
+                [np.zeros(b.samples.shape, bool) if b.faulty is None else b.faulty for b in blocks]
+            )
+        return Block(np.concatenate([block.samples for block in blocks]), blocks[0].start_frame, faulty)

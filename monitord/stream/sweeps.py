@@ -1,16 +1,14 @@
-"""Synthetic calls, for templates, injection and simulation."""
+"""Synthetic calls, for a simulated sea."""
 
 import numpy as np
 
 
-def tonal(frequency_hz: np.ndarray, rate_hz: float, phase: float = 0.0) -> np.ndarray:
+def tonal(frequency_hz: np.ndarray, rate_hz: float) -> np.ndarray:
     """A unit sinusoid that follows one frequency a sample."""
-    return np.sin(2 * np.pi * (np.cumsum(frequency_hz) - frequency_hz[0]) / rate_hz + phase)
+    return np.sin(2 * np.pi * (np.cumsum(frequency_hz) - frequency_hz[0]) / rate_hz)
 
 
-def sweep(
-    start_hz: float, end_hz: float, duration_s: float, rate_hz: float, phase: float = 0.0
-) -> np.ndarray:
+def sweep(start_hz: float, end_hz: float, duration_s: float, rate_hz: float) -> np.ndarray:
     """A Hann-tapered hyperbolic sweep: its period changes at a steady rate."""
     frames = round(duration_s * rate_hz)
-    return np.hanning(frames) * tonal(1 / np.linspace(1 / start_hz, 1 / end_hz, frames), rate_hz, phase)
+    return np.hanning(frames) * tonal(1 / np.linspace(1 / start_hz, 1 / end_hz, frames), rate_hz)

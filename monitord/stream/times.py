@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from typing import overload
 
+DAY_S = 86_400
+
 _UNIX = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from monitord.record.ledger import Ledger
-from monitord.record.messages import Message, record_id
+from monitord.record.messages import Message, record_id, time_of
 from monitord.record.watch_messages import Encounter
 from monitord.stream.times import from_iso, to_iso
 from monitord.watch.reviews import Reviews, Verdict, covered, end_steady_s, is_call
@@ -54,16 +54,17 @@ class _Tally:
         return min(end_steady_s(self.latest) + QUIET_S, self.first["steady_s"] + LONGEST_S)
 
     def record(self, phase: Any, at_s: float) -> Encounter:
-        time_ns = from_iso(_time(self.latest))
+        time_ns = from_iso(time_of(self.latest))
+        later_ns = round((at_s - self.latest["steady_s"]) * 1e6) * 1000
         place: dict[str, Any] = {key: self.best.get(key) for key in _POSITION}
         return Encounter(
             id=self.id if phase == "opened" else record_id(self.id, phase),
             encounter_id=self.id,
             steady_s=at_s,
-            time=time_ns and to_iso(time_ns + round((at_s - self.latest["steady_s"]) * 1e6) * 1000),
+            time=None if time_ns is None else to_iso(time_ns + later_ns),
             phase=phase,
-            first_call=_time(self.first),
-            last_call=_time(self.latest),
+            first_call=time_of(self.first),
+            last_call=time_of(self.latest),
             calls=self.calls,
             detection=self.best["id"],
             first_id=self.first["id"],
@@ -71,10 +72,6 @@ class _Tally:
             **place,
             **{"species": self.first["species"], **self.state},
         )
-
-
-def _time(call: Message) -> Any:
-    return call.get("start") or call.get("time")
 
 
 def _tally(calls: Iterable[Message]) -> _Tally:
@@ -122,7 +119,7 @@ def encounters(ledger: Ledger, since: str | None = None, until: str | None = Non
             message = {**message, "phase": "closed"}
         else:
             tally = _tally(calls_of(ledger, message))
-            counts = {"calls": tally.calls, "last_call": _time(tally.latest), "last_id": tally.last["id"]}
+            counts = {"calls": tally.calls, "last_call": time_of(tally.latest), "last_id": tally.last["id"]}
             message = {**message, **counts, "detection": tally.best["id"]}
         if not (since and message["last_call"] and message["last_call"] < since):
             found.append(message)

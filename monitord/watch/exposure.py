@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from monitord.record.messages import Message
+from monitord.stream.times import DAY_S
 from monitord.watch.levels import decibels
 from monitord.watch.settings import CalibrationSettings
 
-DAY_S = 86400.0
 PILING_S = 30.0
 """Sound that is lost this soon after a strike may have held more."""
 

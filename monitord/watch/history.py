@@ -10,13 +10,13 @@ from typing import Any
 
 from monitord.record.ledger import Ledger, Row, encode
 from monitord.record.messages import Message
+from monitord.stream.times import DAY_S
 from monitord.watch.calls import Calls
 from monitord.watch.cover import Cover
 from monitord.watch.duty import Duty
 from monitord.watch.profile import Profile
 from monitord.watch.reviews import is_call
 
-DAY_S = 86400.0
 MARGIN_S = 3600.0
 
 _TYPES = {"epoch", "gap", "certificate", "hearing", "lag", "operation", "detection", "review"}

@@ -6,7 +6,7 @@ from typing import Any, get_args, get_type_hints
 from monitord.errors import UsageError
 from monitord.record.ledger import Ledger
 from monitord.record.watch_messages import Operation, Review
-from monitord.settings import nearest
+from monitord.settings import unknown
 from monitord.stream.times import to_iso
 from monitord.watch.encounters import extent
 from monitord.watch.reviews import is_call
@@ -54,7 +54,7 @@ def operator_record(request: Any, ledger: Ledger, now: tuple[float, int | None])
     key, choices = ("verdict", VERDICTS) if "verdict" in given else ("action", ACTIONS)
     word = given[key]
     if word not in choices:
-        raise UsageError(f"unknown {key} {word!r}; the nearest valid one is {nearest(word, list(choices))!r}")
+        raise UsageError(unknown(key, word, choices))
     if (needed := _NEEDS.get(word)) and needed not in given:
         raise UsageError(f"{word} needs {'a note with the reason' if needed == 'note' else needed}")
     if word not in _ABOUT_AN_ANIMAL and (extra := given.keys() & {"species", "range_m"}):
@@ -73,9 +73,7 @@ def _clean(request: Any) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for key, value in request.items():
         if key not in _KEYS:
-            raise UsageError(
-                f"unknown key {key[:40]!r}; the nearest valid one is {nearest(key[:40], _KEYS)!r}"
-            )
+            raise UsageError(unknown("key", key[:40], _KEYS))
         if key == "type" or value is None or value == "":
             continue
         if key == "range_m":

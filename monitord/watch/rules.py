@@ -6,8 +6,9 @@ from math import ceil, inf
 from typing import NamedTuple
 
 from monitord.record.watch_messages import Activity, State
+from monitord.stream.times import DAY_S
 from monitord.watch.calls import Presence
-from monitord.watch.history import DAY_S, History
+from monitord.watch.history import History
 from monitord.watch.profile import Animals, Outage
 
 DONE_S = 1e-4

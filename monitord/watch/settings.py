@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from monitord.settings import Settings, nearest
+from monitord.settings import Settings, unknown
 
 if TYPE_CHECKING:
     from monitord.watch.profile import Profile
@@ -37,10 +37,7 @@ class MitigationSettings(Settings):
             return profile
         path = (info.context or {}).get("folder", Path()) / Path(profile).expanduser()
         if path.suffix.lower() != ".toml" and not path.is_file():
-            raise ValueError(
-                f"unknown profile {profile!r}; the nearest valid one is {nearest(profile, PROFILES)!r}, "
-                "or give the path of a .toml file"
-            )
+            raise ValueError(f"{unknown('profile', profile, PROFILES)}, or give the path of a .toml file")
         return str(path.absolute())
 
     def load(self) -> "Profile":

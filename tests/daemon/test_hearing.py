@@ -3,7 +3,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from monitord.record.archive import Archive
+from monitord.record.archive import kept_shelf
 from monitord.sources.simulated import SimulatedSettings
 from tests.daemon.test_watch import quick
 from tests.publishers import FramePublisher
@@ -46,7 +46,7 @@ def test_injected_calls_are_heard_and_reach_no_ledger_archive_or_subscriber(tmp_
     assert noise_db < hearing["level_db"] < noise_db + 20
     assert hearing["recall"][0] < 0.5 < 0.9 < hearing["recall"][-1]
     frames = watch.records("certificate")[-1]["end_frame"]
-    stored = Archive(watch.data_dir).read("buoy", watch.records("epoch")[0]["epoch"], 0, frames)
+    stored = kept_shelf(watch.data_dir, "buoy", watch.records("epoch")[0]["epoch"]).read(0, frames)
     assert np.array_equal(stored, SimulatedSettings(**scene).sea().samples(0, frames))
     assert monitord("verify", watch.data_dir).code == 0
 

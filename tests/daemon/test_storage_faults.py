@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from monitord.record.archive import Archive
+from monitord.record.archive import kept_shelf
 from monitord.record.retention import RetentionSettings
 from tests.publishers import FramePublisher
 from tests.support import monitord, wait_for
@@ -94,9 +94,9 @@ def segments(watch, shelf="archive"):
 
 def test_age_removes_the_oldest_samples_and_keeps_clips_of_the_calls(watched):
     watch, source = watched
-    call, archive = watch.records("detection")[0], Archive(watch.data_dir)
-    frames = ("towed", 0, call["start_frame"] - 5 * RATE, call["end_frame"] + 5 * RATE)
-    samples, newest = archive.read(*frames), segments(watch)[2:]
+    call = watch.records("detection")[0]
+    frames = (call["start_frame"] - 5 * RATE, call["end_frame"] + 5 * RATE)
+    samples, newest = kept_shelf(watch.data_dir, "towed", 0).read(*frames), segments(watch)[2:]
     watch.configure(source, retention={"min_free_gb": 0, "max_days": 2.5})
     assert monitord("run", watch.config).code == 0
     assert segments(watch) == newest
@@ -104,7 +104,7 @@ def test_age_removes_the_oldest_samples_and_keeps_clips_of_the_calls(watched):
         ("age", 1),
         ("age", 0),
     ]
-    np.testing.assert_array_equal(archive.read(*frames), samples)
+    np.testing.assert_array_equal(kept_shelf(watch.data_dir, "towed", 0).read(*frames), samples)
     verdict = monitord("verify", watch.data_dir)
     assert verdict.code == 0
     assert "removed by retention 120.0 s" in verdict.out

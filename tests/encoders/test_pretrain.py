@@ -233,7 +233,7 @@ def test_a_folder_is_never_taken_over_and_bad_input_is_named(sea, tmp_path):
         ((sea, out, "--all-sessions"), 2, "other audio or another split"),
         ((sea, sea), 2, "holds other files"),
         ((sea, sea / "a.wav"), 2, "is not a folder"),
-        ((sea, out, "--steps", -1), 2, "is not from 0"),
+        ((sea, out, "--steps", -1), 2, "is not a whole number from 0"),
         ((sea / "a.wav", tmp_path / "new"), 1, "--all-sessions"),
         ((tmp_path / "brief.wav", tmp_path / "new", "--all-sessions"), 1, "no unbroken sound of 0.4 s"),
     ]:

@@ -107,5 +107,5 @@ def test_another_file_is_not_overwritten_with_a_position(zeromq, tmp_path):
     assert monitord("listen", "--make-keys", tmp_path / "desk").code == 0
     outcome = monitord("listen", zeromq.address, "--resume", tmp_path / "desk.key")
     assert (outcome.code, "not a position file" in outcome.err) == (1, True)
-    outcome = monitord("listen", zeromq.address, "--resume", tmp_path / "absent" / "position")
+    outcome = monitord("listen", zeromq.address, "--resume", tmp_path / "desk.key" / "position")
     assert (outcome.code, "cannot write" in outcome.err) == (1, True)

@@ -117,7 +117,7 @@ async def test_a_restart_sends_only_what_is_not_known_to_be_delivered(mqtt, outb
 
 
 async def test_a_full_disk_does_not_stop_delivery(mqtt, outbox, caplog):
-    (outbox.ledger.path.parent / f"{DELIVERED_FILE}.new").symlink_to("/dev/full")
+    (outbox.ledger.path.parent / f".{DELIVERED_FILE}.new").mkdir()
     async with mqtt.sink(outbox) as sink:
         await outbox.commit(calls(2))
     assert sink.undelivered == 0

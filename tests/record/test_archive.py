@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from monitord.record.archive import Archive, Tape
+from monitord.record.archive import Tape, kept_shelf
 from monitord.stream.blocks import Format
 from monitord.stream.epoch import Anchor, Epoch
 
@@ -22,8 +22,14 @@ def noise(frames, channels, dtype):
 
 @pytest.mark.parametrize(
     ("channels", "dtype", "suffix"),
-    [(1, "int16", ".wav"), (4, "int32", ".wav"), (1024, "float32", ".wav"), (2, "float64", ".wav")]
-    + [(1025, "int16", ".npy"), (2, "int64", ".npy")],
+    [
+        (1, "int16", ".wav"),
+        (4, "int32", ".wav"),
+        (1024, "float32", ".wav"),
+        (2, "float64", ".wav"),
+        (1025, "int16", ".npy"),
+        (2, "int64", ".npy"),
+    ],
 )
 def test_ordinary_tools_read_back_every_bit(tmp_path, channels, dtype, suffix):
     tape, samples = tape_of(tmp_path, channels, dtype, Fraction(20)), noise(2500, channels, dtype)
@@ -34,8 +40,8 @@ def test_ordinary_tools_read_back_every_bit(tmp_path, channels, dtype, suffix):
     read = np.load if suffix == ".npy" else lambda path: soundfile.read(path, dtype=dtype, always_2d=True)[0]
     assert np.concatenate([read(path) for path in paths]).tobytes() == samples.tobytes()
     tape.close()
-    assert Archive(tmp_path).read("towed", 0, 1100, 2450).tobytes() == samples[1100:2450].tobytes()
-    assert Archive(tmp_path).read("towed", 0, 1100, 2501) is None
+    assert kept_shelf(tmp_path, "towed", 0).read(1100, 2450).tobytes() == samples[1100:2450].tobytes()
+    assert kept_shelf(tmp_path, "towed", 0).read(1100, 2501) is None
 
 
 def test_a_segment_cut_mid_frame_is_mended_and_the_epoch_goes_on(tmp_path):

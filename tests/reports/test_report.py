@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitord.offline.reports.intervals import intersect, subtract, total, union
+from monitord.stream.intervals import intersect, subtract, total, union
 from tests.reports.logs import NASTY
 from tests.support import monitord
 from tests.watches import Watch, files, record, sea

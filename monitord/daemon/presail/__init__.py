@@ -9,8 +9,9 @@ from monitord.daemon.config import Config
 from monitord.daemon.inputs import Input
 from monitord.daemon.presail import channels, host
 from monitord.daemon.presail.capture import Sample, take
-from monitord.daemon.presail.finding import Finding, some
+from monitord.daemon.presail.finding import Finding
 from monitord.daemon.presail.links import try_links
+from monitord.text import some
 
 _CLOCKS_APART_S = 5.0
 

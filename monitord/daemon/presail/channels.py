@@ -8,13 +8,14 @@ import numpy as np
 from scipy import signal
 
 from monitord.daemon.presail.capture import Sample
-from monitord.daemon.presail.finding import Finding, some
+from monitord.daemon.presail.finding import Finding
 from monitord.detect.base import Criterion
 from monitord.detect.hearing import Copy, run_trials, stretch_around
 from monitord.detect.injection import example_wave
 from monitord.pipeline.search import Search, warm_up
 from monitord.stream import wiring
 from monitord.stream.blocks import Format
+from monitord.text import some
 
 INJECTED_DB = 20.0
 """Above the noise in the detector's band."""

@@ -4,13 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from monitord.sources.runs import Part, Run
+from monitord.sources.runs import Run
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -81,11 +80,6 @@ class Clip:
     def read(self) -> tuple[np.ndarray, float]:
         """Mono float32 samples as fractions of full scale, and their rate. Non-finite ones become 0."""
         return next(read_all([self]))[1:]
-
-
-def placed_parts(run: Run) -> Iterator[tuple[int, Part]]:
-    """Each file's part, with the frame of the run at which it begins."""
-    return zip(accumulate((part.frames for part in run.parts), initial=0), run.parts, strict=False)
 
 
 def read_all(clips: Sequence[Clip]) -> Iterator[tuple[int, np.ndarray, float]]:

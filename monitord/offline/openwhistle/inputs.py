@@ -11,7 +11,7 @@ from typing import Literal
 
 from monitord.errors import InputError, UsageError
 from monitord.offline.openwhistle import datasets
-from monitord.offline.openwhistle.clips import Clip, Files, placed_parts
+from monitord.offline.openwhistle.clips import Clip, Files
 from monitord.record.archive import ARCHIVE, CLIPS
 from monitord.record.ledger import LEDGER_FILE, Ledger
 from monitord.sources.catalogue import Timing, catalogue
@@ -98,7 +98,7 @@ def _recordings(path: Path, folders: list[Path], timing: Timing | None = None) -
         days = list(_sessions(run, path if path.is_dir() else path.parent))
         inputs.clips += days
         seconds = run.format.seconds
-        for frame, part in placed_parts(run):
+        for frame, part in run.placed():
             recording, shift_s = part.recording, seconds(part.first - frame)
             for day in days:
                 first_s, last_s = (

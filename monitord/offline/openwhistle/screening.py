@@ -8,7 +8,7 @@ from itertools import groupby
 
 from monitord.detect.spec import DetectorSettings
 from monitord.errors import InputError, UsageError
-from monitord.offline.openwhistle.clips import Clip, placed_parts
+from monitord.offline.openwhistle.clips import Clip
 from monitord.offline.openwhistle.datasets import Row
 from monitord.offline.openwhistle.inputs import Inputs
 from monitord.offline.scan import Scan
@@ -60,7 +60,7 @@ def screen(
 
         work.on_progress, screened = forward, True
         # After damage a scan goes on in a new epoch, whose frames count from the next file.
-        starts = {str(part.recording.path): frame - part.first for frame, part in placed_parts(run)}
+        starts = {str(part.recording.path): frame - part.first for frame, part in run.placed()}
         for message in work:
             if message["type"] == "set_aside" or message["start_frame"] is None:
                 continue

@@ -15,6 +15,7 @@ from monitord.offline.openwhistle.datasets import DETECTION_TYPES, Row
 from monitord.offline.openwhistle.inputs import Inputs
 from monitord.offline.openwhistle.labelling import Labelling
 from monitord.offline.openwhistle.splits import SEED, split_audio, with_splits
+from monitord.text import some
 
 log = logging.getLogger(__name__)
 
@@ -41,17 +42,15 @@ class Task:
         flags = self.truth if self.name == "detection" else self.truth[:, None] == np.arange(len(self.types))
         counts = {split: flags[self.rows(split)].sum(axis=0) for split in SPLITS}
         if np.count_nonzero(counts["train"]) < (2 if self.name == "classification" else 1):
-            raise InputError(f"the training sessions hold too few types to learn from: {_some(self.types)}")
+            raise InputError(
+                f"the training sessions hold too few types to learn from: {some([*map(repr, self.types)])}"
+            )
         for split, count in counts.items():
             if not count.any():
                 raise InputError(f"the {split} sessions hold no labelled whistle")
             if split != "validation" and (lacking := [self.types[i] for i in np.flatnonzero(count == 0)]):
-                log.warning("types that no %s session holds: %s", split, _some(lacking))
+                log.warning("types that no %s session holds: %s", split, some([*map(repr, lacking)]))
         return self
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:8])) + f" and {len(names) - 8} more" * (len(names) > 8)
 
 
 def _types(inputs: Inputs, clips: Sequence[Clip]) -> list[str]:

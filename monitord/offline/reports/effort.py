@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitord.offline.reports.intervals import Interval, subtract, union
 from monitord.offline.reports.period import Period, iso, seconds
 from monitord.record.archive import SPAN_S
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
+from monitord.stream.intervals import Interval, subtract, union
 
 BRIEF_GAP_S = 5.0
 """Shorter gaps, such as clipped shots, are counted and not listed."""

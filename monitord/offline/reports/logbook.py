@@ -9,11 +9,11 @@ from math import inf
 from typing import NamedTuple
 
 from monitord.offline.reports.effort import Effort
-from monitord.offline.reports.intervals import Interval, intersect, subtract, union
 from monitord.offline.reports.period import Period, seconds
 from monitord.record.archive import SPAN_S
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
+from monitord.stream.intervals import Interval, intersect, subtract, union
 from monitord.watch.duty import Shift
 from monitord.watch.reviews import Reviews, Verdict
 

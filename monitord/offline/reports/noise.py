@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from monitord.offline.reports import charts
-from monitord.offline.reports.intervals import Interval
 from monitord.offline.reports.period import Period
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
+from monitord.stream.intervals import Interval
 from monitord.watch.exposure import summarise
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from monitord.offline.reports.period import duration
-from monitord.offline.reports.text import printable
+from monitord.text import printable
 
 TEMPLATES = Path(__file__).with_name("templates")
 

@@ -15,7 +15,6 @@ import numpy as np
 from monitord.errors import InputError, UsageError
 from monitord.offline.reports.calls import judged, standing_calls
 from monitord.offline.reports.effort import Effort
-from monitord.offline.reports.intervals import Interval, intersect, total, union
 from monitord.offline.reports.pars_codes import COLUMNS, MOBILE_PLATFORMS, OPTIONAL, call_type, sound_source
 from monitord.offline.reports.period import Period, iso, seconds
 from monitord.offline.reports.sheets import write_table
@@ -24,6 +23,7 @@ from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.settings import nearest
 from monitord.stream.blocks import Format
+from monitord.stream.intervals import Interval, intersect, total, union
 
 Row = dict[str, Any]
 

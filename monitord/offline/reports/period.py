@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from monitord.errors import UsageError
 from monitord.record.ledger import Ledger
-from monitord.record.messages import Message
+from monitord.record.messages import Message, time_of
 from monitord.stream.times import to_iso
 
 
@@ -61,7 +61,7 @@ class Period:
         """None for an undated record among dated ones: it has no place on their scale."""
         if not self.dated:
             return message["steady_s"]
-        text = message.get("start") or message.get("time")
+        text = time_of(message)
         return None if text is None else seconds(text)
 
     def end_s(self, span: Message) -> float | None:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from math import inf
 from pathlib import Path
@@ -13,7 +13,6 @@ from monitord.offline.reports import charts
 from monitord.offline.reports.clips import Clip
 from monitord.offline.reports.effort import BRIEF_GAP_S
 from monitord.offline.reports.geojson import legs
-from monitord.offline.reports.intervals import Interval, intersect, subtract, total, union
 from monitord.offline.reports.logbook import Logbook
 from monitord.offline.reports.noise import noise_levels
 from monitord.offline.reports.pages import render
@@ -22,9 +21,10 @@ from monitord.offline.reports.sheets import status_before
 from monitord.offline.reports.spectrogram import png
 from monitord.offline.reports.timeline import Timeline
 from monitord.offline.verify import Verdict
-from monitord.record.archive import Archive
+from monitord.record.archive import kept_shelf
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
+from monitord.stream.intervals import Interval, intersect, subtract, total, union
 from monitord.watch.encounters import encounters
 
 MAX_PICTURES = 90
@@ -37,7 +37,7 @@ Row = dict[str, Any]
 class Report:
     def __init__(self, data_dir: Path, ledger: Ledger, period: Period) -> None:
         self._ledger, self._period = ledger, period
-        self._shelf = cache(Archive(data_dir).shelf)
+        self._shelf = cache(partial(kept_shelf, data_dir))
         self._logbook = Logbook(ledger, period)
         self._effort = self._logbook.effort
         if not (extent := self._logbook.extent()) or not (first := next(ledger.select(), None)):

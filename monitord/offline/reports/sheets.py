@@ -7,9 +7,9 @@ from typing import Any, TextIO
 from monitord.offline.reports.calls import judged
 from monitord.offline.reports.effort import gap_records
 from monitord.offline.reports.period import Period
-from monitord.offline.reports.text import printable
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
+from monitord.text import printable
 from monitord.watch.encounters import encounters
 
 _FORMULA_SIGNS = tuple("=+-@＝＋－＠")

@@ -8,9 +8,9 @@ from math import ceil
 from operator import itemgetter
 
 from monitord.offline.reports.effort import BRIEF_GAP_S
-from monitord.offline.reports.intervals import Interval, intersect, subtract, union
 from monitord.offline.reports.logbook import Logbook
 from monitord.offline.reports.pages import render
+from monitord.stream.intervals import Interval, intersect, subtract, union
 from monitord.watch.reviews import is_call
 
 _RESOLUTION = 1 / 700

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from monitord.detect.banks import TOP
 from monitord.detect.clips import MAX_CLIP_S, Clip, band_passed
 from monitord.detect.matching import LOW_HZ
 from monitord.errors import InputError, UsageError
@@ -15,9 +16,6 @@ from monitord.offline.search.tracks import Holdings
 from monitord.record.ledger import Ledger
 from monitord.sources.catalogue import Timing, catalogue
 from monitord.sources.runs import Run
-
-TOP = 0.46
-"""The share of a rate that whitening, and so any band, reaches up to."""
 
 _AROUND_S = 5.0
 _LOOSE_S = 3.0

@@ -6,12 +6,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from monitord.detect.banks import SIGMAS, noise_threshold
+from monitord.detect.banks import SIGMAS, TOP, quiet_score
 from monitord.detect.clips import MAX_CLIP_S, Clip, as_templates
 from monitord.detect.matching import LOW_HZ
 from monitord.detect.whitening import Whitening
 from monitord.errors import UsageError
-from monitord.offline.search.example import TOP
 from monitord.sieve import MAX_LENGTH
 from monitord.stream.blocks import Format
 
@@ -51,7 +50,7 @@ class Query:
         """What steady noise reaches on none of so many channels."""
         low_hz, high_hz = self.conditioning.whitening.band_hz
         freedom = 2 * (high_hz - low_hz) * len(self.template) / float(self.conditioning.rate_hz)
-        return max(noise_threshold(math.sqrt(SIGMAS**2 + 2 * math.log(channels)), freedom), _LEAST_THRESHOLD)
+        return max(quiet_score(SIGMAS, freedom, channels), _LEAST_THRESHOLD)
 
 
 def make_query(clip: Clip, fmt: Format) -> Query | None:

@@ -60,7 +60,7 @@ def _loss(score: Tensor, bands: Tensor, batch: list[Scene], peaks: float) -> tup
     echoing = torch.from_numpy(maximum_filter1d(unsure.numpy(), 11, axis=1, origin=3))
     falsest = score.masked_fill(echoing, -30).amax(dim=1)
     inside = np.zeros((sum(len(scene.calls) for scene in batch), STEPS), bool)
-    rows, shares = [], []
+    rows, shares = list[int](), list[float]()
     for row, scene in enumerate(batch):
         for first, end in scene.calls:
             inside[len(rows), first:end] = True

@@ -1,14 +1,11 @@
 """The screeners' network. It is convolutional in time, unpadded, so a stream is scored as it comes."""
 
-import io
-import warnings
-
-import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monitord.detect.model import METADATA_KEY, Listening
+from monitord.detect.model import Listening
+from monitord.offline.train.export import traced, with_metadata
 from monitord.offline.train.recipe import Recipe
 from monitord.offline.train.scenes import STEP_COLUMNS
 
@@ -76,22 +73,8 @@ class Network(nn.Module):
 
 def to_onnx(network: Network, listening: Listening) -> bytes:
     columns = (network.past_steps + network.future_steps + 2) * STEP_COLUMNS
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        # The newer exporter needs a further package, and this graph is only convolutions.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, network.shape[0], columns, network.shape[1]),),
-            buffer,
-            input_names=["features"],
-            output_names=["score", "bands"],
-            dynamic_axes={"features": {2: "columns"}, "score": {1: "steps"}, "bands": {1: "steps"}},
-            opset_version=17,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(buffer.getvalue())
+    axes = {"features": {2: "columns"}, "score": {1: "steps"}, "bands": {1: "steps"}}
+    model = traced(network, (1, network.shape[0], columns, network.shape[1]), ["score", "bands"], axes)
     if not network.places:
         del model.graph.output[1]
-    onnx.helper.set_model_props(model, {METADATA_KEY: listening.model_dump_json()})
-    return model.SerializeToString()
+    return with_metadata(model, listening)

@@ -12,7 +12,7 @@ from monitord.detect.model import Probability
 from monitord.detect.presets import SCREENERS
 from monitord.detect.spectra import ContrastSettings
 from monitord.errors import UsageError
-from monitord.settings import Settings, explain, nearest, read_toml
+from monitord.settings import Settings, explain, read_toml, unknown
 
 Speed = Annotated[float, Field(ge=0.5, le=4)]
 
@@ -63,6 +63,8 @@ class Training(Settings):
     """The dilation of the last layer, which weighs a sound against those before it."""
     speeds: tuple[Speed, Speed]
     """Noise is played at speeds in this range."""
+    labelled_share: Annotated[float, Field(ge=0, le=0.8)] = 0.08
+    """Of the scenes, those staged around a labelled call. With no synthetic calls, at least half."""
     confusers: bool = True
     """Whether synthetic pings, clicks, strikes and the like are taught as noise."""
 
@@ -111,9 +113,7 @@ def _from_file(path: Path) -> dict[str, Any]:
     if (base := table.pop("base", None)) is None:
         return table
     if base not in SCREENERS:
-        raise UsageError(
-            f"{path}: unknown base {base!r}; the nearest valid one is {nearest(str(base), list(SCREENERS))!r}"
-        )
+        raise UsageError(f"{path}: {unknown('base', str(base), SCREENERS)}")
     # What was found out about the shipped model does not hold for another.
     shipped = _shipped(base)
     del shipped["data"]

@@ -71,6 +71,7 @@ class Scenes:
         shares = np.sqrt([clip.duration_s for clip in clips])
         self._shares = shares / shares.sum()
         self._labelled = [(clip, span) for clip in clips for span in clip.calls]
+        self._labelled_share = max(recipe.training.labelled_share, 0 if recipe.sings else 0.5)
         self._calls: deque[Sound] = deque(maxlen=POOL)
         self._confusers: deque[Sound] = deque(maxlen=POOL)
         self._hard: deque[Setting] = deque(maxlen=HARD)
@@ -129,7 +130,7 @@ class Scenes:
         count = rng.choice([0, 0, 1, 1, 2, 2, 3, 4]) * self._recipe.training.confusers
         confusers = [self._pooled(self._confusers, rng.random() < 0.15) for _ in range(count)]
         scene_s = COLUMNS * self._grid.hop_s
-        if self._labelled and kind > (0.92 if self._studio.sings else 0.5):
+        if self._labelled and kind > 1 - self._labelled_share:
             clip, span = self._labelled[rng.integers(len(self._labelled))]
             return Setting(clip, rng.uniform(*span) - rng.uniform(0.1, 0.9) * scene_s, [])
         if rng.random() < 0.12:
@@ -146,7 +147,7 @@ class Scenes:
             spectra, heard = self._white_noise(), np.ones(COLUMNS, bool)
         else:
             spectra, heard = self._played(clip, scene.setting.start_s, scene)
-            if rng.random() < 0.25:
+            if rng.random() < np.clip(3 * self._labelled_share * bool(scene.calls), 0.25, 0.6):
                 # Fresh noise, under the recording's own, keeps a short clip from being learnt by heart.
                 level = uniform_filter1d(np.median(np.abs(spectra[heard][::16]), axis=0), 9)
                 spectra += self._white_noise() * (level * between(rng, 0.4, 1.2))
@@ -199,7 +200,8 @@ class Scenes:
         rng, length = self._rng, len(sound.spectra)
         gain = 10 ** (rng.triangular(6, 14, 60) / 20)
         if rng.random() < 0.5:
-            _add(added, sound, rng.integers(-(length // 3), COLUMNS - min(length, COLUMNS) // 2), gain)
+            first = int(rng.integers(-(length // 3), COLUMNS - min(length, COLUMNS) // 2))
+            _add(added, sound, first, gain)
             return
         beat = max(between(rng, 15, 250), length / 2)
         for column in np.arange(rng.uniform(-beat, beat), COLUMNS, beat):
@@ -208,7 +210,7 @@ class Scenes:
     def _sing(self, scene: Scene, added: np.ndarray, audible: np.ndarray) -> None:
         rng = self._rng
         noise = 1 + added.real**2 + added.imag**2 if scene.setting.confusers else np.ones(added.shape, "f4")
-        crowd = [1, 1, 1, 2, 2, 3, 4, 7, 14] if self._recipe.sound.voice == "whistle" else [1, 2, 3, 3, 4, 5]
+        crowd = [1, 1, 1, 2, 2, 3, 4, 7, 14] if self._recipe.sound.voice == "whistle" else [1, 2, 2, 3, 3, 4]
         level_db, repeats = rng.triangular(5, 10, 32) if rng.random() < 0.8 else rng.uniform(25, 70), None
         for _ in range(rng.choice(crowd)):
             sound = repeats or self._pooled(self._calls, rng.random() < 0.2)

@@ -10,6 +10,7 @@ from monitord.record.archive import Shelf, epoch_folder
 from monitord.record.ledger import Ledger
 from monitord.record.messages import Message
 from monitord.stream.blocks import Format
+from monitord.stream.intervals import Interval, total, union
 
 _SLACK_S = 0.05
 
@@ -51,11 +52,11 @@ def _check_pause(verdict: Verdict, last: Message, start: Message, outages: list[
 
 def _add_gaps(verdict: Verdict, gaps: list[Message]) -> None:
     """Time in which any channel had that cause, so that gaps side by side count once."""
-    reached = defaultdict[str, float](float)
-    for gap in sorted(gaps, key=lambda gap: gap["steady_s"]):
+    spans = defaultdict[str, list[Interval]](list)
+    for gap in gaps:
         if gap["open"]:
             verdict.open_gaps += 1
-            continue
-        start_s = max(gap["steady_s"], reached[gap["cause"]])
-        reached[gap["cause"]] = max(gap["steady_end_s"], start_s)
-        verdict.gaps_s[gap["cause"]] += reached[gap["cause"]] - start_s
+        else:
+            spans[gap["cause"]].append((gap["steady_s"], gap["steady_end_s"]))
+    for cause, own in spans.items():
+        verdict.gaps_s[cause] += total(union(own))

@@ -1,18 +1,16 @@
 """VGG16 with the paper's head, under the names that the authors' checkpoint uses."""
 
-import io
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
 from torch import Tensor, nn
 
 from monitord.detect import picture
-from monitord.detect.model import METADATA_KEY, Listening
+from monitord.detect.model import Listening
 from monitord.offline.openwhistle.encoders import weights
+from monitord.offline.train.export import traced, with_metadata
 
 DEPTHS = (2, 2, 3, 3, 3)
 WIDTHS = (64, 128, 256, 512, 512)
@@ -111,19 +109,4 @@ def _require_our_picture(checkpoint: dict[str, Any]) -> None:
 
 def to_onnx(network: Vgg, listening: Listening = LISTENING) -> bytes:
     """A model that `[[detector]] model = ...` listens with."""
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        # The newer exporter needs a further package.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, 1, 1, picture.SIZE**2),),
-            buffer,
-            input_names=["features"],
-            output_names=["score"],
-            opset_version=17,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(buffer.getvalue())
-    onnx.helper.set_model_props(model, {METADATA_KEY: listening.model_dump_json()})
-    return model.SerializeToString()
+    return with_metadata(traced(network, (1, 1, 1, picture.SIZE**2), ["score"]), listening)

@@ -1,4 +1,4 @@
-"""Sets of time, as sorted lists of disjoint (start, end) pairs in seconds."""
+"""Sets of time, as sorted lists of disjoint (start, end) pairs of seconds or frames."""
 
 from collections.abc import Iterable
 from itertools import chain
