@@ -5,13 +5,14 @@ from pathlib import Path
 
 from monitord.detect.base import Criterion
 from monitord.errors import InputError
+from monitord.record.archive import CRITERIA
 from monitord.record.durable import write_whole
 
 _MANIFEST = "criterion.json"
 
 
 def save_criterion(data_dir: Path, criterion: Criterion) -> None:
-    folder = data_dir / "criteria" / criterion.sha256
+    folder = data_dir / CRITERIA / criterion.sha256
     if not (folder / _MANIFEST).exists():
         for name, content in criterion.assets.items():
             write_whole(folder / Path(name).name, content)
@@ -19,7 +20,7 @@ def save_criterion(data_dir: Path, criterion: Criterion) -> None:
 
 
 def load_criterion(data_dir: Path, sha256: str) -> Criterion:
-    folder = data_dir / "criteria" / Path(sha256).name
+    folder = data_dir / CRITERIA / Path(sha256).name
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
         assets = {name: (folder / Path(name).name).read_bytes() for name in manifest["assets"]}

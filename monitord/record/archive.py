@@ -27,6 +27,7 @@ from monitord.stream.segments import (
 ARCHIVE, CLIPS = "archive", "clips"
 INDEX = "index"
 """What `search` keeps in a data_dir. It can be made again, so it goes before any sample does."""
+CRITERIA = "criteria"
 SPAN_S = 60
 
 _SEGMENT_BYTES = 256 * 2**20

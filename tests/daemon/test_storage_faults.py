@@ -76,6 +76,15 @@ def test_a_damaged_ledger_is_kept_aside_and_reported(tmp_path, damage):
     assert monitord("verify", watch.data_dir).code == 0
 
 
+def test_a_ledger_whose_key_is_lost_is_kept_aside_and_still_verifies(tmp_path):
+    watch = Watch(tmp_path, files(record(tmp_path, sea(20, [5]))))
+    assert monitord("run", watch.config).code == 0
+    (watch.data_dir / "station.key").unlink()
+    assert monitord("run", watch.config).code == 0
+    [aside] = watch.data_dir.glob("damaged-*")
+    assert [monitord("verify", folder).code for folder in (aside, watch.data_dir)] == [0, 0]
+
+
 @pytest.fixture
 def watched(tmp_path):
     """Five minutes in the archive, written a day apart, with calls at 30 s and across the third's end."""
