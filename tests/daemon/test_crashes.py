@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import time
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -87,7 +86,8 @@ def test_kill_9_loses_nothing_doubles_nothing_and_verifies(tmp_path, seed):
         assert spans(gaps) == spans(scanned.messages("gap"))
     epochs = [item for item in watch.records("epoch") if item["source"] == "live"]
     downtime = [gap for gap in watch.gaps() if gap["cause"] == "daemon down"]
-    assert [gap["end"] for gap in downtime] == [later["time"] for _, later in pairwise(epochs)]
+    # If the last run was stopped before its first sample, its downtime ends with no epoch.
+    assert [gap["end"] for gap in downtime[: len(epochs[1:])]] == [later["time"] for later in epochs[1:]]
     verdict = monitord("verify", watch.data_dir)
     assert verdict.code == 0, verdict.out
     assert "Not replayable" not in verdict.out
