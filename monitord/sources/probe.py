@@ -31,6 +31,8 @@ _NOT_READ = {
     ),
 }
 _READ = {*_AUDIO.split(), *_FIBRE.split()}
+# A station's clips repeat its archive, and its templates and index are no recordings.
+_BESIDE_ARCHIVE = ("clips", "criteria", "index")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 # Past the header, which changes when a writer closes the file.
 _FINGERPRINT = slice(4096, 12288)
@@ -54,8 +56,7 @@ def walk(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
             folders.clear()
             continue
         visited.add(real)
-        # A station's clips repeat its archive.
-        skipped = ("clips",) if "archive" in folders else ()
+        skipped = _BESIDE_ARCHIVE if _holds_archive(Path(parent)) else ()
         folders[:] = sorted((f for f in folders if f[0] not in ".$" and f not in skipped), key=natural)
         split = [(name, *os.path.splitext(name)) for name in sorted(names, key=natural) if name[0] != "."]
         readable = {stem for _, stem, suffix in split if suffix.lower() in _READ}
@@ -63,6 +64,11 @@ def walk(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
             # A recording that cannot be read is reported, unless it has been converted already.
             if suffix.lower() in _READ or (suffix.lower() in _NOT_READ and stem not in readable):
                 yield Path(parent, name)
+
+
+def _holds_archive(folder: Path) -> bool:
+    """Told by content, since users have folders named `archive` and `clips` too."""
+    return any(folder.glob(f"archive/*/*/{DESCRIPTION}"))
 
 
 def companions(paths: Sequence[Path]) -> set[Path]:

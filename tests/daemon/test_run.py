@@ -31,6 +31,7 @@ def test_ledger_zeromq_and_mqtt_carry_the_calls_that_scan_prints(tmp_path, data,
     assert sent == [message for message in stored if message["type"] == "detection"]
     assert heard(sent) == heard(map(json.loads, queued.stdout.splitlines())) == heard(scanned)
     from_archive = monitord("scan", watch.data_dir, "--detector", "fin-20hz", "--json")
+    assert from_archive.code == 0
     assert heard(from_archive.messages("detection")) == heard(scanned)
     assert monitord("verify", watch.data_dir).code == 0
 

@@ -160,6 +160,8 @@ def test_an_archive_joins_by_frame_with_its_exact_format(tmp_path, channels, dat
                 path, samples[frame : frame + 100]
             )
         (folder / segment_name(fmt, 400, None)).touch()
+    (tmp_path / "criteria").mkdir()
+    np.save(tmp_path / "criteria" / "templates.npy", samples)
     found = catalogue([tmp_path])
     assert found.unreadable == []
     assert {(run.stream, run.format) for run in found.runs} == {("cable", fmt)}
@@ -170,3 +172,10 @@ def test_an_archive_joins_by_frame_with_its_exact_format(tmp_path, channels, dat
     ]
     for run, expected in zip(found.runs, [samples[:200], samples[300:400], samples[:100]], strict=True):
         np.testing.assert_array_equal(joined(run.captures()), expected)
+
+
+def test_a_user_s_folders_are_searched_whatever_their_names(tmp_path):
+    for name in ("archive", "clips", "criteria", "index"):
+        (tmp_path / name).mkdir()
+        write(tmp_path / name / "take.wav", noise(100, 1))
+    assert len(catalogue([tmp_path]).runs) == 4
