@@ -135,7 +135,7 @@ class Feed:
             arrival = await self._in("ingest", self._intake.take, event)
         if isinstance(event, Break):
             self.failed |= event.failed
-            if event.cause:
+            if event.cause or event.failed:
                 log.warning("%s: %s", self.state.name, ": ".join(filter(None, [event.cause, event.detail])))
         if arrival.records or isinstance(event, Break):
             await self._commit_intake(arrival.records)

@@ -20,6 +20,7 @@ class Input:
     def __init__(self, config: Config, settings: SourceSettings) -> None:
         self.settings = settings
         self.source = open_source(settings.kind, settings)
+        self.source.data_dir = config.data_dir
         self.formats = self.source.formats()
         self._resolve = lru_cache(64)(lambda index, fmt: resolve(self.detectors[index], fmt, settings.array))
         try:

@@ -51,6 +51,8 @@ class Intake:
         self._clock = Clock()
         self._outages = Outages(ledger.station, source)
         self._file: str | None = None
+        self._unread: list[str] = []
+        """Files that could not be read, until the stream has a time to record them at."""
         self._reached: Anchor | None = None
         """All time before this lies in an epoch or in a closed gap."""
         self._reached_monotonic_ns: int | None = None
@@ -141,7 +143,11 @@ class Intake:
     def take(self, event: Capture | Break) -> Arrival:
         if isinstance(event, Break):
             self._close()
-            return Arrival(self._break(event.cause, event.detail) if event.cause else [])
+            detail = event.detail.encode(errors="replace").decode()  # A file's name need not be UTF-8.
+            if event.cause:
+                return Arrival(self._break(event.cause, detail))
+            self._unread += [detail] if event.failed else []
+            return Arrival(self._unread_gaps(self._reached) if self._reached else [])
         if self.reel and self._continues(self.reel, event):
             reel, arrival = self.reel, Arrival(self._retime(self.reel, event))
         else:
@@ -156,7 +162,13 @@ class Intake:
     def finish(self) -> list[Record]:
         """The source has ended, or the daemon stops."""
         self._close()
-        return [*self._outages.end(self._reach(self.present()))] if self.outage else []
+        ended = self._outages.end(self._reach(self.present())) if self.outage else []
+        return [*ended, *self._unread_gaps(self.present())]
+
+    def _unread_gaps(self, at: Anchor) -> list[Record]:
+        details, self._unread = self._unread, []
+        channels = self.reel.epoch.format.channels if self.reel else None
+        return [self._outages.unread(detail, at, channels) for detail in details]
 
     def _close(self) -> None:
         self._file = None
@@ -205,7 +217,7 @@ class Intake:
                 for item in reel.criteria
             },
         )
-        return reel, Arrival([*records, start], reel)
+        return reel, Arrival([*records, *self._unread_gaps(anchor), start], reel)
 
     def _retime(self, reel: Reel, capture: Capture) -> list[Record]:
         correction = self._clock.correction(capture, reel.epoch.at(reel.received_frame))

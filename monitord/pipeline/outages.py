@@ -37,6 +37,13 @@ class Outages:
         )
         return [*ended, self.open]
 
+    def unread(self, detail: str, at: Anchor, channels: int | None) -> Gap:
+        """A file whose place and length are unknown: a gap of no length, the same one in every run."""
+        apart = Outages(self._station, self._source)
+        apart.begin("missing file", detail, at, 0, channels)
+        gap_id = record_id(self._station, self._source, "unread", detail)
+        return replace(apart.end(at)[0], id=record_id(gap_id, False), gap_id=gap_id)
+
     def end(self, at: Anchor, channels: int | None = None) -> list[Gap]:
         gap, self.open = self.open, None
         if gap is None:

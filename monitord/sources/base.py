@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Generator
+from pathlib import Path
 from typing import ClassVar
 
 from monitord.stream.blocks import Break, Capture, Format, Resume
@@ -19,6 +20,9 @@ class Source(ABC):
 
     speed: float = 1.0
     """Seconds of stream for each second of wall time; 0 is as fast as possible."""
+
+    data_dir: Path | None = None
+    """The station's own. A source of files stays out of its archive, or it would hear each call again."""
 
     malformed: int = 0
     """Messages that could not be understood, and were skipped."""

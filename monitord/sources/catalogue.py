@@ -32,12 +32,18 @@ class Catalogue:
     """Each names a file and the cause. What is left of a file that was cut short is in `runs` too."""
 
 
-def catalogue(paths: Sequence[Path], timing: Timing = _UTC_NAMES, *, playlist: bool = False) -> Catalogue:
+def catalogue(
+    paths: Sequence[Path],
+    timing: Timing = _UTC_NAMES,
+    *,
+    playlist: bool = False,
+    data_dir: Path | None = None,
+) -> Catalogue:
     """In a `playlist`, undated files continue each other, and a file that is listed twice plays twice."""
     found = Catalogue()
     streams: dict[tuple[str, str], list[Part]] = defaultdict(list)
     undated: tuple[int, tuple[str, str]] | None = None
-    for recording in _recordings(paths, timing, found.unreadable, playlist):
+    for recording in _recordings(paths, timing, found.unreadable, playlist, data_dir):
         stream, parts = recording.stream, parts_of(recording)
         if recording.stretches[0].time_ns is None and recording.archive_frame is None:
             listed_next = playlist and undated and undated[0] == len(found.unreadable)
@@ -72,7 +78,7 @@ def read_whole(path: Path, timing: Timing = _UTC_NAMES) -> Capture:
     return replace(captures[0], samples=np.concatenate([capture.samples for capture in captures]))
 
 
-def _files(paths: Sequence[Path], unreadable: list[str]) -> Iterator[tuple[Path, str]]:
+def _files(paths: Sequence[Path], unreadable: list[str], data_dir: Path | None) -> Iterator[tuple[Path, str]]:
     """Each file, with its name below the folder that was given."""
     paths = list(map(Path, paths))
     beside = companions(paths)
@@ -81,18 +87,20 @@ def _files(paths: Sequence[Path], unreadable: list[str]) -> Iterator[tuple[Path,
             yield from () if path in beside else [(path, path.name)]
             continue
         complaints = len(unreadable)
-        files = list(walk(path, lambda error: unreadable.append(f"{error.filename}: {error.strerror}")))
+        files = list(
+            walk(path, lambda error: unreadable.append(f"{error.filename}: {error.strerror}"), data_dir)
+        )
         if not files and len(unreadable) == complaints:
             unreadable.append(f"{path}: no recordings in this folder")
         yield from ((file, "/".join(file.parts[len(path.parts) :])) for file in files)
 
 
 def _recordings(
-    paths: Sequence[Path], timing: Timing, unreadable: list[str], repeat: bool
+    paths: Sequence[Path], timing: Timing, unreadable: list[str], repeat: bool, data_dir: Path | None
 ) -> Iterator[Recording]:
     prober, seen, keys = Prober(timing), set(), Counter[str]()
     listed = set(paths) if repeat else ()
-    for path, name in _files(paths, unreadable):
+    for path, name in _files(paths, unreadable, data_dir):
         try:
             status = path.stat()
             identity = (status.st_dev, status.st_ino) if status.st_ino else path

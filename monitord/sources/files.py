@@ -32,7 +32,7 @@ class Files(Source):
 
     @cached_property
     def _catalogue(self) -> Catalogue:
-        return catalogue(self._settings.paths, self._settings, playlist=True)
+        return catalogue(self._settings.paths, self._settings, playlist=True, data_dir=self.data_dir)
 
     def formats(self) -> list[Format]:
         if not self._catalogue.runs and self._catalogue.unreadable:

@@ -57,7 +57,9 @@ class Folder(Source):
 
     def _watcher(self, done: frozenset[str]) -> Watcher:
         settings = self._settings
-        return Watcher(settings.path, settings.pattern, settings.settle_s, Prober(settings), done)
+        return Watcher(
+            settings.path, settings.pattern, settings.settle_s, Prober(settings), done, self.data_dir
+        )
 
     def _follow(self, stop: threading.Event, resume: Resume | None) -> Iterator[Capture | Break]:
         watcher, reading = (

@@ -48,15 +48,20 @@ class SegmentReader:
             yield self.segment.read(at, min(at + step, stop))
 
 
-def walk(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    """The files under a folder that are meant as recordings, in the order of their names."""
-    visited = set()
+def walk(folder: Path, on_error: Callable[[OSError], None], data_dir: Path | None = None) -> Iterator[Path]:
+    """The files under a folder that are meant as recordings, in the order of their names.
+
+    What a station keeps in `data_dir` is left out.
+    """
+    visited, own = set(), data_dir and os.path.realpath(data_dir)
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue
         visited.add(real)
-        skipped = _BESIDE_ARCHIVE if _holds_archive(Path(parent)) else ()
+        skipped: Sequence[str] = _BESIDE_ARCHIVE if _holds_archive(Path(parent)) else ()
+        if real == own:
+            skipped = ("archive", *_BESIDE_ARCHIVE, *(f for f in folders if f.startswith("damaged-")))
         folders[:] = sorted((f for f in folders if f[0] not in ".$" and f not in skipped), key=natural)
         split = [(name, *os.path.splitext(name)) for name in sorted(names, key=natural) if name[0] != "."]
         readable = {stem for _, stem, suffix in split if suffix.lower() in _READ}

@@ -45,18 +45,25 @@ class _File:
 
 class Watcher:
     def __init__(
-        self, root: Path, pattern: str, settle_s: float, prober: Prober, done: frozenset[str]
+        self,
+        root: Path,
+        pattern: str,
+        settle_s: float,
+        prober: Prober,
+        done: frozenset[str],
+        data_dir: Path | None = None,
     ) -> None:
         self._root, self._pattern, self._settle_s = root, pattern, settle_s
         self._prober = prober
-        self._done = done
+        self._done, self._data_dir = done, data_dir
         self._files: dict[Path, _File] = {}
         self.changed_s = time.monotonic()
         self.errors: list[OSError] = []
 
     def paths(self) -> list[Path]:
         self.errors = []
-        return [path for path in walk(self._root, self.errors.append) if fnmatch(path.name, self._pattern)]
+        found = walk(self._root, self.errors.append, self._data_dir)
+        return [path for path in found if fnmatch(path.name, self._pattern)]
 
     def look(self) -> None:
         states = {}

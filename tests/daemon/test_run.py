@@ -1,8 +1,11 @@
 import json
+import os
 import subprocess
 
 import numpy as np
+import pytest
 
+from monitord.sources.folder import Folder, FolderSettings
 from tests.broker import broker  # noqa: F401
 from tests.support import monitord, program, wait_for
 from tests.watches import RATE, Watch, files, heard, record, sea, seconds
@@ -121,3 +124,34 @@ def test_a_folder_is_followed_and_a_missing_file_is_a_gap(tmp_path):
     gaps = [(gap["cause"], seconds(gap["start"]), seconds(gap["end"])) for gap in watch.gaps()]
     assert [gap for gap in gaps if gap[1] < gap[2]] == [("missing file", 20, 40)]
     assert monitord("verify", watch.data_dir).code == 0
+
+
+def test_a_file_that_cannot_be_read_is_on_record_once(tmp_path, caplog):
+    folder = tmp_path / "card"
+    record(folder, sea(20, [5]))
+    (folder / os.fsdecode(b"torn\xff.wav")).write_text("no recording")
+    watch = Watch(tmp_path, files(folder, tmp_path / "gone.wav"))
+    for _ in range(2):
+        assert monitord("run", watch.config).code == 1
+        torn, gone = watch.gaps()
+    assert "torn" in torn["detail"]
+    assert "gone.wav" in gone["detail"]
+    assert "gone.wav" in caplog.text
+    assert (gone["cause"], seconds(gone["start"]), seconds(gone["end"])) == ("missing file", 0, 0)
+    audit = monitord("verify", watch.data_dir)
+    assert audit.code == 0
+    assert "Gaps: missing file" in audit.out
+
+
+@pytest.mark.parametrize("data_dir", ["watch", "."])
+def test_a_station_does_not_read_its_own_archive(tmp_path, data_dir):
+    path = record(tmp_path, sea(20, [5]))
+    watch = Watch(tmp_path, files(tmp_path), data_dir=data_dir)
+    watch.data_dir = tmp_path / data_dir
+    for _ in range(2):
+        assert monitord("run", watch.config).code == 0
+    assert len(watch.records("detection")) == 1
+    follower = Folder(FolderSettings.model_construct(path=tmp_path))
+    follower.data_dir = watch.data_dir
+    path.unlink()
+    assert follower.formats() == []
