@@ -215,7 +215,7 @@ def test_what_cannot_make_a_model_is_refused_with_the_reason(tmp_path):
         (["--weights", imagenet, "--data", long], 1, "lasts 0.5 s"),
         (["--weights", imagenet, "--data", tmp_path, "--recipe", "right-upcall"], 2, "a lower band"),
         (["--weights", imagenet, "--steps", 5], 2, "--steps is not for vgg16"),
-        (["--epochs", 0], 2, "is not from 1 to"),
+        (["--epochs", 0], 2, "is not a whole number from 1 to"),
         ([], 2, "say with --data"),
     ]:
         done = monitord("train", "vgg16", "--out", tmp_path / "m.onnx", *options)

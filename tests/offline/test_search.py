@@ -283,7 +283,7 @@ def test_mistakes_are_named(clip, card, tmp_path, monkeypatch):
         ([minute, card], 2, "may last 30 s"),
         ([minute, card, "--start", 70], 2, "within the 60 s"),
         ([minute, card, "--start", 5, "--end", 5.001], 2, "32 samples"),
-        ([minute, card, "--start", "nan"], 2, "give a number"),
+        ([minute, card, "--start", "nan"], 2, "is not a number"),
         ([stereo, card], 2, "--channel"),
         ([stereo, card, "--channel", 2], 2, "no channel 2"),
         ([clip, card, "--band", 30, 20], 2, "band must rise"),

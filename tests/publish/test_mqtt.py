@@ -116,8 +116,11 @@ async def test_a_restart_sends_only_what_is_not_known_to_be_delivered(mqtt, outb
     assert heard.seqs() == sent
 
 
-async def test_a_full_disk_does_not_stop_delivery(mqtt, outbox, caplog):
-    (outbox.ledger.path.parent / f".{DELIVERED_FILE}.new").mkdir()
+async def test_a_full_disk_does_not_stop_delivery(mqtt, outbox, caplog, monkeypatch):
+    def full(path, content):
+        Path("/dev/full").write_bytes(content)
+
+    monkeypatch.setattr("monitord.publish.deliveries.write_whole", full)
     async with mqtt.sink(outbox) as sink:
         await outbox.commit(calls(2))
     assert sink.undelivered == 0
