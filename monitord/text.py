@@ -8,6 +8,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
 
+def storable(text: object) -> str:
+    """A file's name need not be UTF-8, but ledgers and tables must be. Its stray bytes are spelt out."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
 def some(items: Sequence[object], most: int = 8) -> str:
     """A list that stays short, also for a cable's thousands of channels."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""

@@ -17,6 +17,7 @@ from monitord.stream.blocks import Break, Capture, Cause, Format, Resume
 from monitord.stream.clock import DRIFT_NS, Clock
 from monitord.stream.epoch import Anchor, Epoch
 from monitord.stream.times import to_iso
+from monitord.text import storable
 
 
 @dataclass
@@ -143,7 +144,7 @@ class Intake:
     def take(self, event: Capture | Break) -> Arrival:
         if isinstance(event, Break):
             self._close()
-            detail = event.detail.encode(errors="replace").decode()  # A file's name need not be UTF-8.
+            detail = storable(event.detail)
             if event.cause:
                 return Arrival(self._break(event.cause, detail))
             self._unread += [detail] if event.failed else []

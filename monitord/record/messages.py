@@ -12,7 +12,7 @@ Message = dict[str, Any]
 
 def record_id(*parts: object) -> str:
     """An id that is the same whenever the same fact is recorded again."""
-    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:32]
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="surrogateescape")).hexdigest()[:32]
 
 
 def time_of(message: Message) -> str | None:

@@ -1,4 +1,5 @@
 import csv
+import os
 
 import numpy as np
 import pytest
@@ -131,3 +132,9 @@ def test_a_detector_that_the_rate_cannot_carry_is_refused(tmp_path):
     assert "'whistle'" in outcome.err
     assert "1000 Hz" in outcome.err
     assert "'fin-20hz'" in monitord("scan", tmp_path, "--detector", "fin20").err
+
+
+def test_a_name_that_is_not_utf_8_is_searched(tmp_path):
+    record(tmp_path, sea(20, [5])).rename(tmp_path / os.fsdecode(b"Troms\xf8.wav"))
+    outcome = fin(tmp_path)
+    assert (outcome.code, len(outcome.messages("detection"))) == (0, 1)

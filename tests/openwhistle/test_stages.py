@@ -1,4 +1,5 @@
 import io
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -151,3 +152,12 @@ def test_recordings_of_one_name_are_told_apart_in_a_corrected_table(tmp_path):
     Path("sea").rename("moved")
     typed = label_inputs(open_inputs("moved"), TABLE).typed
     assert [clip.place[0].parent.name for clip in typed] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("name", ["corpus", "contours"])
+def test_a_name_that_is_not_utf_8_is_stored(tmp_path, name):
+    path = record(tmp_path / "sea", pod(np.random.default_rng(0), 3, [(1, "rise")])[0], 0, RATE)
+    path.rename(path.with_name(os.fsdecode(b"Troms\xf8.wav")))
+    stage(name, "sea", "--out", "out")
+    (table,) = Path("out").rglob("*.parquet")
+    assert "Troms" in pyarrow.parquet.read_table(table)["audio"][0].as_py()["path"]

@@ -17,6 +17,7 @@ from monitord.offline.openwhistle.tables import audio_cell, safe_name
 from monitord.offline.openwhistle.tasks import check_lengths
 from monitord.record.messages import Message
 from monitord.sources.runs import Run
+from monitord.text import storable
 
 Tracker = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
@@ -79,7 +80,7 @@ class Whistle:
         onset_s = place.onset_s if place else clip.start_s
         return {
             "audio": audio_cell(samples, rate_hz, f"{number:06d}_{safe_name(clip.session)}.wav"),
-            **{"label": clip.label, "name": clip.session, "file": place and str(place.file)},
+            **{"label": clip.label, "name": clip.session, "file": place and storable(place.file)},
             **{"onset": onset_s, "offset": onset_s + self.length_s, "duration": self.length_s},
             **{"channel": place and place.channel, "recording_duration": place and place.file_s},
             **self.track_cells(),

@@ -16,6 +16,7 @@ from monitord.offline.openwhistle.tables import audio_cell, safe_name, up_to, wr
 from monitord.offline.reports.sheets import write_table
 from monitord.record.messages import Message
 from monitord.stream.times import to_datetime, to_iso
+from monitord.text import storable
 
 COLUMNS = {"audio": "audio", **dict.fromkeys(("start_time", "end_time", "duration"), "float32")}
 COLUMNS |= {"year": "int32", "hydrophone": "string"}
@@ -105,7 +106,11 @@ class Corpus:
             }
             self.sequences.append(
                 {"type": "sequence", "name": name, "session": clip.session, "channel": clip.channel}
-                | {"file": str(file), "start_s": round(start_s, 6), "end_s": round(start_s + length_s, 6)}
+                | {
+                    "file": storable(file),
+                    "start_s": round(start_s, 6),
+                    "end_s": round(start_s + length_s, 6),
+                }
                 | {"start": to_iso(time_ns), "segments": segments}
                 | {key: row[key] for key in ("duration", "year", "hydrophone")}
             )

@@ -18,6 +18,7 @@ from monitord.sources.catalogue import Timing, catalogue
 from monitord.sources.probe import walk
 from monitord.sources.runs import Run
 from monitord.stream.times import to_datetime
+from monitord.text import storable
 
 _DAY_NS = 86_400 * 10**9
 
@@ -131,7 +132,7 @@ def _sessions(run: Run, folder: Path) -> Iterator[Clip]:
             session = Path(os.path.relpath(origin.path, folder)).with_suffix("").as_posix() + day * (
                 first > 0
             )
-        yield Clip(audio, session, fmt.seconds(first), fmt.seconds(last))
+        yield Clip(audio, storable(session), fmt.seconds(first), fmt.seconds(last))
 
 
 def _add_files_read(inputs: Inputs, data_dir: Path) -> None:
