@@ -53,8 +53,8 @@ def whistle_contour(rng: Generator) -> np.ndarray:
 
 def upcall_contour(rng: Generator) -> np.ndarray:
     """About a second from near 100 Hz to near 200 Hz, often slow or dipping at first."""
-    x = progress(rng.triangular(0.45, 0.95, 1.8))
-    start_hz, rise_hz = rng.triangular(55, 95, 145), rng.triangular(40, 80, 190)
+    x = progress(rng.triangular(0.45, 1.0, 2.0))
+    start_hz, rise_hz = rng.triangular(55, 95, 145), rng.triangular(35, 75, 190)
     shape = x if rng.random() < 0.15 else x ** rng.uniform(0.9, 3.2)
     if rng.random() < 0.6:
         scoop = between(rng, 0.03, 0.4) * (1 - x) ** rng.uniform(3, 7)

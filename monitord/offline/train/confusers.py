@@ -193,13 +193,6 @@ def whoop(stage: Stage, rng: Generator) -> np.ndarray:
     return _voiced(contour_hz, harmonics, stage, rng)
 
 
-def growl(stage: Stage, rng: Generator) -> np.ndarray:
-    """A humpback's purr or a fish's grunt: a comb of close harmonics, which may well rise."""
-    x, pitch_hz = progress(between(rng, 0.3, 3)), between(rng, 12, 45)
-    bend = rng.normal(0, 0.25) * x + between(rng, 0.01, 0.1) * wander(rng, len(x), 4)
-    return _voiced(pitch_hz * np.exp(bend), _formants(pitch_hz, stage, rng), stage, rng)
-
-
 def downsweep(stage: Stage, rng: Generator) -> np.ndarray:
     """A sei or blue whale, or a distant strike or shot that shallow water has drawn out."""
     x = progress(between(rng, 0.2, 2.5))
@@ -226,6 +219,6 @@ EVERYWHERE: list[Confuser] = [ping, ping, ladder, machine, clicks, strike, hiss,
 
 LOOK_ALIKES: dict[str, list[Confuser]] = {
     "whistle": [sonar, sonar, cry, cry, cry, siren, plunge, plunge],
-    "upcall": [*[moan] * 4, *[whoop] * 4, growl, downsweep, downsweep, boom, boom, strike],
+    "upcall": [moan, moan, moan, whoop, whoop, whoop, downsweep, downsweep, boom, boom, strike],
     "none": [],
 }
