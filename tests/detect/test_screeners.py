@@ -100,7 +100,9 @@ def test_the_scale_of_the_samples_does_not_matter(name, gain, offset, dtype):
 
 @BOTH
 def test_a_clip_no_longer_than_its_call_is_searched_whole(name):
-    assert len(alerts(search(name, sea(name, 1.2, [0.1])))) == 1
+    (found,) = search(name, sea(name, 1.2, [0.1])).calls
+    assert found.score > 0.8
+    assert len(alerts(search(name, sea(name, 2, [0.5])))) == 1
 
 
 @BOTH
