@@ -21,6 +21,7 @@ from monitord.record.messages import Record, SourceHealth
 from monitord.sources.base import Source
 from monitord.stream.blocks import Break, Capture, Format, Resume
 from monitord.stream.times import to_iso
+from monitord.text import printable
 
 _MAX_REELS = 1000
 _CURSOR_S = 1.0
@@ -136,7 +137,9 @@ class Feed:
         if isinstance(event, Break):
             self.failed |= event.failed
             if event.cause or event.failed:
-                log.warning("%s: %s", self.state.name, ": ".join(filter(None, [event.cause, event.detail])))
+                log.warning(
+                    "%s: %s", self.state.name, printable(": ".join(filter(None, [event.cause, event.detail])))
+                )
         if arrival.records or isinstance(event, Break):
             await self._commit_intake(arrival.records)
         if arrival.opened:

@@ -48,7 +48,7 @@ def write_head(folder: Path, head: Head) -> None:
 def map_pages(folder: Path, head: Head) -> Pages:
     """The head must count one page at least."""
     records = head.pages * head.tail.shape[1]
-    types = head.tail.dtype, np.dtype(np.int8), np.dtype(np.float32)
+    types: tuple[np.dtype, ...] = head.tail.dtype, np.dtype(np.int8), np.dtype(np.float32)
     tables = []
     for name, dtype, shape in zip(Pages._fields, types, head.geometry.record_shapes(), strict=True):
         path, size = folder / f"{name}.bin", records * math.prod(shape) * dtype.itemsize
