@@ -30,12 +30,20 @@ class Cost(NamedTuple):
     peak_mb: float
 
 
+# What wait4 reports would include this process's own peak, which a child inherits.
+_COMMAND = """
+import sys
+from monitord.cli import main
+try:
+    sys.exit(main())
+finally:
+    print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0], file=sys.stderr)
+"""
+
+
 def cost(*words: object) -> Cost:
-    """Of one `monitord` command, from start to exit. Its memory is that of its largest process."""
+    """Of one `monitord` command, from start to exit. Its memory is that of its main process."""
     start = time.perf_counter()
-    command = [sys.executable, "-m", "monitord", *map(str, words)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(command)} failed")
-    return Cost(time.perf_counter() - start, used.ru_maxrss / 1000)
+    command = [sys.executable, "-c", _COMMAND, *map(str, words)]
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    return Cost(time.perf_counter() - start, int(done.stderr.split()[-1]) / 1000)

@@ -61,7 +61,7 @@ def test_whistles_of_an_unheard_recorder(data):
 
 def test_upcalls_of_an_unheard_day(data):
     found = figures("right-upcall", data / "baleen" / "dclde2013", "--only", "NOPP6_EST_20090329_*")
-    assert found["recall"] >= 0.7
+    assert found["recall"] >= 0.8
     assert found["precision"] >= 0.9
 
 

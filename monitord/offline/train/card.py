@@ -30,7 +30,7 @@ def render(recipe: Recipe, splits: dict[str, list[Labelled]], model: Path, figur
         "## Data": bullets([*data.credits] or ["The recipe gives no credit and no licence."]),
         "## Split": table(("Split", "Files", "Count", "Minutes", "Labelled calls"), shares),
         "## Figures": table(_FIGURES + _WINDOWS, [_row(result) for result in figures])
-        + "\n\nThe threshold was set on the validation split, so only the test split's figures are unbiased."
+        + "\n\nThe threshold was set on the validation split, which flatters that split's figures."
         + " The bound is one-sided, at 95 %.",
         "## Limits": bullets(
             ["Recall is a measured figure and no proof. Measure it on your own site.", *sound.limits]
