@@ -5,11 +5,13 @@ import time
 import numpy as np
 import pytest
 
+from monitord.pipeline.searcher import Searcher
 from monitord.record.archive import kept_shelf
+from monitord.record.ledger import LedgerWriter
 from monitord.record.retention import RetentionSettings
 from tests.publishers import FramePublisher
 from tests.support import monitord, wait_for
-from tests.watches import RATE, Watch, files, record, sea
+from tests.watches import RATE, Watch, files, record, sea, seconds
 
 
 def test_alerts_go_out_while_the_disk_refuses_and_are_stored_afterwards(tmp_path):
@@ -48,6 +50,25 @@ def test_alerts_go_out_while_the_disk_refuses_and_are_stored_afterwards(tmp_path
     verdict = monitord("verify", watch.data_dir)
     assert verdict.code == 0, verdict.out
     assert "never stored" in verdict.out
+
+
+@pytest.mark.parametrize("archived", [True, False])
+def test_a_search_that_falls_behind_catches_up_from_the_archive_or_is_an_overload(
+    tmp_path, monkeypatch, archived
+):
+    watch = Watch(tmp_path, files(record(tmp_path, sea(100, [10, 90])), speed=1000))
+    watch.data_dir.mkdir()
+    LedgerWriter(watch.data_dir, "test").close()
+    if not archived:
+        (watch.data_dir / "archive").touch()  # A file in the folder's place refuses even root.
+    step = Searcher.step
+    monkeypatch.setattr(Searcher, "step", lambda self: wait_for(lambda: self.reel.closed) and step(self))
+    assert monitord("run", watch.config).code == 0
+    calls = [round(seconds(call["start"])) for call in watch.records("detection")]
+    gaps = [(gap["cause"], seconds(gap["start"]), seconds(gap["end"])) for gap in watch.gaps()]
+    # The ring holds the last 30 s.
+    assert (calls, gaps) == (([10, 90], []) if archived else ([90], [("overload", 0, 70)]))
+    assert monitord("verify", watch.data_dir).code == 0
 
 
 @pytest.mark.parametrize("damage", ["header", "pages", "emptied", "deleted"])
