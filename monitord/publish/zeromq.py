@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import threading
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
@@ -64,6 +65,13 @@ class ZmqSettings(Settings):
             raise UsageError(f"zmq.client_keys: {self.client_keys} holds no .key file")
 
 
+async def _end(context: zmq.Context) -> None:
+    """Wait for the last messages to leave. Now and then libzmq outwaits its linger, and never returns."""
+    ending = threading.Thread(target=context.term, daemon=True)
+    ending.start()
+    await asyncio.to_thread(ending.join, LINGER_S + 1)
+
+
 class ZmqSink:
     """Never waits for a subscriber. Lives on the event loop."""
 
@@ -104,7 +112,7 @@ class ZmqSink:
         loop = asyncio.get_running_loop()
         async with AsyncExitStack() as stack:
             context = zmq.Context()
-            stack.push_async_callback(asyncio.to_thread, context.term)
+            stack.push_async_callback(_end, context)
             self._socket = context.socket(zmq.XPUB)
             stack.callback(self._socket.close, linger=round(1000 * LINGER_S))
             self._secure(context, stack)

@@ -1,4 +1,6 @@
+import asyncio
 import socket
+import threading
 
 import pytest
 import zmq
@@ -96,3 +98,15 @@ def test_bad_keys_are_named(tmp_path):
             ZmqSettings(**keys).check()
     with pytest.raises(UsageError, match="never overwritten"):
         make_keys(tmp_path / "station")
+
+
+async def test_a_context_that_never_ends_does_not_hold_up_the_exit(zeromq, outbox, monkeypatch):
+    released, term = threading.Event(), zmq.Context.term
+    monkeypatch.setattr("monitord.publish.zeromq.LINGER_S", 0.1)
+    monkeypatch.setattr(zmq.Context, "term", lambda context: released.wait() and term(context))
+    try:
+        async with asyncio.timeout(60), zeromq.sink(outbox) as sink:
+            assert sink.connected
+    finally:
+        released.set()
+    assert not sink.connected
