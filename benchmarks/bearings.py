@@ -1,55 +1,77 @@
-"""Bearings on a simulated line of four, through the real detectors: `python -m benchmarks.bearings`."""
+"""The bearings of docs/towed-array.md: `python -m benchmarks.bearings` writes a simulated line of four."""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import soundfile
 
+from benchmarks.evaluation import error_cells, evaluate, write_labels
 from monitord.cli.output import print_table
-from monitord.detect.presets import lookup, resolve
-from monitord.detect.spec import ArraySettings
-from monitord.pipeline.search import find_calls
+from monitord.sources.sea import VOICES
 from monitord.sources.simulated import SimulatedSettings
 
 SNR_DB = 10
-CALLS = 60
 CASES = [
-    # detector, call, rate_hz, seconds between calls, spacing_m
-    ("whistle", "whistle", 48000, 2, 0.5),
-    ("whistle", "whistle", 48000, 2, 5),
-    ("right-upcall", "upcall", 2000, 8, 10),
-    ("fin-20hz", "fin", 250, 15, 25),
-    ("fin-20hz", "fin", 250, 15, 75),
+    # detector, call, rate_hz, seconds between calls, spacing_m, calls
+    ("whistle", "whistle", 48000, 2, 0.5, 60),
+    ("whistle", "whistle", 48000, 2, 5, 60),
+    ("right-upcall", "upcall", 2000, 8, 10, 60),
+    ("fin-20hz", "fin", 250, 15, 75, 300),
+    ("fin-20hz", "fin", 250, 15, 25, 300),
 ]
 
 
-def measure(name, kind, rate_hz, every_s, spacing_m):
-    truths = np.random.default_rng(0).uniform(20, 160, CALLS)
+def record(
+    folder: Path,
+    seed: int,
+    detector: str,
+    kind: str,
+    rate_hz: int,
+    every_s: int,
+    spacing_m: float,
+    count: int,
+) -> None:
+    """A recording, its labels and its configuration. The calls come from either side."""
+    rng = np.random.default_rng(seed)
+    bearings_deg = rng.uniform(20, 160, count) * rng.choice([-1, 1], count) % 360
     calls = [
-        {"kind": kind, "at_s": every_s * (number + 1), "snr_db": SNR_DB, "bearing_deg": bearing}
-        for number, bearing in enumerate(truths)
+        {"kind": kind, "at_s": every_s * number, "snr_db": SNR_DB, "bearing_deg": bearing_deg}
+        for number, bearing_deg in enumerate(bearings_deg, 1)
     ]
-    scene = SimulatedSettings(rate_hz=rate_hz, channels=4, spacing_m=spacing_m, calls=calls)
-    fmt = scene.format()
-    array = ArraySettings(elements_m=[(-spacing_m * index, 0, 0) for index in range(4)])
-    samples = scene.sea().samples(0, fmt.frames(every_s * (CALLS + 1)))
-    found = [
-        call for call in find_calls(samples, fmt, resolve(lookup(name), fmt, array)) if not call.set_aside
+    scene = SimulatedSettings(rate_hz=rate_hz, channels=4, spacing_m=spacing_m, calls=calls, seed=seed)
+    soundfile.write(
+        folder / "line.wav", scene.sea().samples(0, rate_hz * every_s * (count + 1)), rate_hz, "FLOAT"
+    )
+    seconds = len(VOICES[kind].wave(rate_hz)) / rate_hz
+    labels = [
+        {"file": "line.wav", "start_s": call["at_s"], "end_s": call["at_s"] + seconds, "label": kind}
+        | {"bearing_deg": call["bearing_deg"]}
+        for call in calls
     ]
-    placed = [call for call in found if "bearing_deg" in call.details]
-    numbers = [round(fmt.seconds(call.start_frame) / every_s) - 1 for call in placed]
-    errors = np.abs([call.details["bearing_deg"] for call in placed] - truths[numbers])
-    stated = np.array([call.details["bearing_error_deg"] for call in placed])
-    return [
-        name,
-        spacing_m,
-        f"{len(found)} / {len(placed)}",
-        f"{np.median(errors):.1f}",
-        f"{errors.max():.1f}",
-        f"{np.mean(errors <= 3):.0%}",
-        f"{np.median(stated):.1f}",
-        f"{np.mean(errors <= stated):.0%}",
-    ]
+    write_labels(folder, labels)
+    elements_m = [[-spacing_m * index, 0, 0] for index in range(4)]
+    source = f'[[source]]\nname = "line"\nkind = "files"\npaths = ["line.wav"]\ndetectors = ["{detector}"]\n'
+    (folder / "array.toml").write_text(f"{source}array.elements_m = {elements_m}\n")
+
+
+def measure(
+    seed: int, detector: str, kind: str, rate_hz: int, every_s: int, spacing_m: float, count: int
+) -> list[object]:
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        record(folder, seed, detector, kind, rate_hz, every_s, spacing_m, count)
+        total = evaluate(folder, detector, "--config", str(folder / "array.toml"))
+    bearing = total["bearing"]
+    counts = (f"{bearing[key]}/{bearing['calls']}" for key in ("placed", "within"))
+    return [detector, spacing_m, *counts, total["false"] + total["extra"], *error_cells(bearing, 1)]
 
 
 if __name__ == "__main__":
-    print(f"{CALLS} calls at {SNR_DB} dB in band, from 20 to 160 degrees")
-    header = ["detector", "spacing_m", "alerts / placed", "median", "worst", "within 3", "stated", "covered"]
-    print_table(header, (measure(*case) for case in CASES))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    print(f"Calls at {SNR_DB} dB in band, from 20 to 160 degrees on either side")
+    header = ["Detector", "Spacing, m", "Placed", "Within 3", "Other alerts", "Error, deg", "Within stated"]
+    print_table(header, (measure(args.seed, *case) for case in CASES))

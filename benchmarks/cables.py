@@ -13,6 +13,8 @@ SPACING_M = 32.0
 SOUND_M_S = 1485.0
 """The detector assumes 1,500."""
 ALONG_M = np.arange(CHANNELS) * SPACING_M
+_ECHO_M = 850.0
+"""Added in quadrature to the direct path: about that of a second bounce in 300 m of water."""
 _HZ = fft.rfftfreq(FRAMES, 1 / RATE_HZ)
 
 
@@ -21,6 +23,20 @@ class Whale:
     time_s: float
     position_m: float
     offset_m: float
+
+
+@dataclass(frozen=True)
+class Bed:
+    """How the cable lies."""
+
+    aside_m: np.ndarray | float = 0.0
+    """Of each channel, from the straight line."""
+    coupling: np.ndarray | float = 1.0
+    echo: float = 0.0
+    """The gain of a second path, by way of the surface."""
+
+
+EVEN_BED = Bed()
 
 
 def made_noise(rng: np.random.Generator) -> np.ndarray:
@@ -48,6 +64,15 @@ def real_noise(rng: np.random.Generator, record: np.ndarray) -> np.ndarray:
     return noise / np.sqrt(np.mean(np.abs(band) ** 2, axis=1, keepdims=True) / (0.375 * FRAMES))
 
 
+def rough_bed(noise: np.ndarray, rng: np.random.Generator) -> Bed:
+    """A cable that wanders, and is coupled well and badly. Neighbours share noise, and a few have faded."""
+    noise[1:] = 0.87 * noise[1:] + 0.5 * noise[:-1]
+    noise[rng.random(CHANNELS) < 0.03] *= 30
+    aside_m = 60 * np.sin(2 * np.pi * ALONG_M / rng.uniform(4000, 9000) + rng.uniform(0, 2 * np.pi))
+    coupling_db = np.interp(ALONG_M, np.linspace(0, ALONG_M[-1], 150), rng.normal(0, 4, 150))
+    return Bed(aside_m, 10 ** (coupling_db / 20), -0.5)
+
+
 def whales(rng: np.random.Generator, at_once: int = 1) -> list[Whale]:
     """A call about every 11 s, or two at once that are 3 to 10 km apart."""
     found = []
@@ -60,7 +85,9 @@ def whales(rng: np.random.Generator, at_once: int = 1) -> list[Whale]:
     return found
 
 
-def add_call(noise: np.ndarray, whale: Whale, score: float, rng: np.random.Generator) -> None:
+def add_call(
+    noise: np.ndarray, whale: Whale, score: float, rng: np.random.Generator, bed: Bed = EVEN_BED
+) -> None:
     """At the nearest channel, a 0.7 s window of it would score `score` in white noise of that density."""
     seconds, ends_hz = rng.uniform(0.7, 1.1), rng.uniform((22, 14), (27, 18))
     method, flat = rng.choice(["linear", "logarithmic"]), rng.uniform(0, 0.4)
@@ -68,13 +95,14 @@ def add_call(noise: np.ndarray, whale: Whale, score: float, rng: np.random.Gener
     wave = signal.chirp(time_s, ends_hz[0], seconds, ends_hz[1], method, rng.uniform(0, 360))
     wave *= signal.windows.tukey(len(wave), 1 - flat)
     wave *= np.sqrt(140 * score**2 / (1 - score**2) / (wave @ wave * RATE_HZ / 2000))
-    range_m = np.hypot(ALONG_M - whale.position_m, whale.offset_m)
-    arrivals_s = whale.time_s + (range_m - whale.offset_m) / SOUND_M_S
-    frames = (arrivals_s * RATE_HZ).astype(int)[:, None] + np.arange(round(1.2 * RATE_HZ))
-    heard = np.interp(frames / RATE_HZ - arrivals_s[:, None], time_s, wave, 0, 0)
-    heard *= (whale.offset_m / range_m * rng.uniform(0.7, 1.3, CHANNELS))[:, None]
-    rows = np.flatnonzero(frames[:, -1] < FRAMES)
-    noise[rows[:, None], frames[rows]] += heard[rows]
+    direct_m = np.hypot(ALONG_M - whale.position_m, whale.offset_m + bed.aside_m)
+    for gain, range_m in [(1.0, direct_m)] + [(bed.echo, np.hypot(direct_m, _ECHO_M))] * bool(bed.echo):
+        arrivals_s = whale.time_s + (range_m - whale.offset_m) / SOUND_M_S
+        frames = (arrivals_s * RATE_HZ).astype(int)[:, None] + np.arange(round(1.2 * RATE_HZ))
+        heard = np.interp(frames / RATE_HZ - arrivals_s[:, None], time_s, wave, 0, 0)
+        heard *= (gain * bed.coupling * whale.offset_m / range_m * rng.uniform(0.7, 1.3, CHANNELS))[:, None]
+        rows = np.flatnonzero(frames[:, -1] < FRAMES)
+        noise[rows[:, None], frames[rows]] += heard[rows]
 
 
 def add_knocks(noise: np.ndarray, rng: np.random.Generator) -> None:
@@ -84,6 +112,17 @@ def add_knocks(noise: np.ndarray, rng: np.random.Generator) -> None:
         ring = np.sin(2 * np.pi * rng.uniform(12, 40) * time_s) * np.exp(-time_s / rng.uniform(0.03, 0.3))
         gains = 10 ** rng.uniform(0, 2) * rng.uniform(0.5, 1.5, (CHANNELS, 1))
         noise[:, round(at_s * RATE_HZ) :][:, :RATE_HZ] += gains * ring
+
+
+def add_common_noise(noise: np.ndarray, rng: np.random.Generator) -> None:
+    """An interrogator's own: hiss, rumble and two fans, 0 to 20 dB above a channel's noise in the band."""
+    colour = 1 + (rng.uniform(5, 20) / np.maximum(_HZ, 0.5)) ** 2
+    for line_hz in rng.uniform(12, 50, 2):
+        colour += 5 / (1 + ((_HZ - line_hz) / 0.3) ** 2)
+    colour /= np.sqrt(np.mean(colour[(_HZ > 15) & (_HZ < 26)] ** 2))
+    common = fft.irfft(fft.rfft(rng.normal(size=FRAMES)) * colour) * 10 ** rng.uniform(0, 1)
+    gains = 1 + rng.choice([0, 0.5]) * rng.uniform(-1, 1, CHANNELS)
+    noise += np.outer(gains.astype(np.float32), common.astype(np.float32))
 
 
 def add_noisy_stretches(noise: np.ndarray, rng: np.random.Generator) -> None:

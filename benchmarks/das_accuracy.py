@@ -1,91 +1,105 @@
-"""The figures of docs/das.md: `python -m benchmarks.das_accuracy [MINUTES]`, for each kind of scene."""
+"""The figures of docs/das.md: `python -m benchmarks.das_accuracy` writes simulated cables for `evaluate`."""
 
-import sys
-from collections import Counter
+import argparse
+import zlib
 from collections.abc import Callable
-from fractions import Fraction
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks import cables
+from benchmarks.evaluation import error_cells, evaluate, write_labels
 from benchmarks.harness import DATA
 from monitord.cli.output import print_table
-from monitord.detect.base import Call
-from monitord.detect.presets import lookup, resolve
-from monitord.pipeline.search import find_calls
-from monitord.stream.blocks import Format
-
-SEED = 200
-WITHIN_M = 250
+from tests.das_files import START_S, write_prodml
 
 
-def calls_in(samples: np.ndarray, rate_hz: int, along_m: np.ndarray) -> list[Call]:
-    fmt = Format(Fraction(rate_hz), len(along_m), "float32", medium="fibre", positions_m=tuple(along_m))
-    return find_calls(np.ascontiguousarray(samples.T), fmt, resolve(lookup("fin-20hz"), fmt))
+@dataclass(frozen=True)
+class Scene:
+    score: float = 0.3
+    at_once: int = 1
+    disturb: Callable[[np.ndarray, np.random.Generator], None] | None = None
+    real_noise: bool = False
+    rough: bool = False
+
+    def minute(
+        self, rng: np.random.Generator, record: np.ndarray | None = None
+    ) -> tuple[np.ndarray, list[cables.Whale]]:
+        """The samples, as (channels, frames), and the calls in them."""
+        samples = cables.made_noise(rng) if record is None else cables.real_noise(rng, record)
+        bed = cables.rough_bed(samples, rng) if self.rough else cables.EVEN_BED
+        whales = cables.whales(rng, self.at_once)
+        for whale in whales:
+            cables.add_call(samples, whale, self.score, rng, bed)
+        if self.disturb:
+            self.disturb(samples, rng)
+        return samples, whales
 
 
-def measure(
-    minutes: int,
-    score: float = 0.3,
-    at_once: int = 1,
-    disturb: Callable[..., None] | None = None,
-    records: list[np.ndarray] | None = None,
-) -> list[object]:
-    count, false, errors, aside = 0, 0, [], Counter[str]()
+SCENES = {
+    "one whale": Scene(),
+    "one whale at 0.9": Scene(score=0.9),
+    "one whale at 0.2": Scene(score=0.2),
+    "two at once": Scene(at_once=2),
+    "among knocks": Scene(disturb=cables.add_knocks),
+    "among noisy stretches": Scene(disturb=cables.add_noisy_stretches),
+    "under common noise": Scene(disturb=cables.add_common_noise),
+    "on a rough bed": Scene(rough=True),
+    "in real fibre noise": Scene(real_noise=True),
+    "noise alone": Scene(at_once=0),
+    "real fibre noise alone": Scene(at_once=0, real_noise=True),
+}
+
+
+def record(folder: Path, name: str, minutes: int, seed: int) -> None:
+    """A file for each minute, an hour after the last, and their labels."""
+    scene, labels = SCENES[name], []
+    records = cables.fibre_records() if scene.real_noise else [None]
     for minute in range(minutes):
-        rng = np.random.default_rng([SEED, minute, at_once, round(100 * score), bool(disturb)])
-        noise = cables.real_noise(rng, records[minute % len(records)]) if records else cables.made_noise(rng)
-        if disturb:
-            disturb(noise, rng)
-        whales = cables.whales(rng, at_once)
-        for whale in whales:
-            cables.add_call(noise, whale, score, rng)
-        calls = calls_in(noise, cables.RATE_HZ, cables.ALONG_M)
-        alerts = [call for call in calls if not call.set_aside]
-        aside.update(call.set_aside for call in calls if call.set_aside)
-        for whale in whales:
-            for call in alerts:
-                place, late_s = call.details, call.start_frame / cables.RATE_HZ - whale.time_s
-                along_m, across_m = (
-                    place["position_m"] - whale.position_m,
-                    place.get("offset_m", 0) - whale.offset_m,
-                )
-                if abs(late_s) < 1 and abs(along_m) <= WITHIN_M:
-                    errors.append((along_m, across_m, along_m / place["position_error_m"]))
-                    alerts.remove(call)
-                    break
-        count, false = count + len(whales), false + len(alerts)
-    row: list[object] = [f"{len(errors)}/{count}", false, aside.total()]
-    if not errors:
-        return [*row, "", "", ""]
-    along, across, stated = np.abs(errors).T
-    return [
-        *row,
-        *(f"{np.median(m):.0f} / {m.max():.0f}" for m in (along, across)),
-        f"{np.mean(stated <= 2):.0%}",
-    ]
+        rng = np.random.default_rng([seed, minute, zlib.crc32(name.encode())])
+        samples, whales = scene.minute(rng, records[minute % len(records)])
+        path = folder / f"{minute}.h5"
+        write_prodml(path, samples.T, cables.RATE_HZ, START_S + 3600 * minute, cables.SPACING_M)
+        labels += [
+            {"file": path.name, "start_s": whale.time_s, "end_s": whale.time_s + 1, "label": "fin"}
+            | {"position_m": whale.position_m, "offset_m": whale.offset_m}
+            for whale in whales
+        ]
+    write_labels(folder, labels)
 
 
-def main(minutes: int) -> None:
-    scenes: dict[str, dict] = {
-        "one whale": {},
-        "one whale at 0.2": {"score": 0.2},
-        "one whale at 0.9": {"score": 0.9},
-        "two at once": {"at_once": 2},
-        "among knocks": {"disturb": cables.add_knocks},
-        "among noisy stretches": {"disturb": cables.add_noisy_stretches},
-        "noise alone": {"at_once": 0},
-    }
-    if records := cables.fibre_records():
-        scenes |= {"in real fibre noise": {"records": records}}
-        scenes |= {"real fibre noise alone": {"records": records, "at_once": 0}}
-    heads = ["Scene", "Placed", "Other alerts", "Set aside", "Along, m", "Offset, m", "Within 2 errors"]
-    print_table(heads, [[name, *measure(minutes, **scene)] for name, scene in scenes.items()])
+def measure(name: str, minutes: int, seed: int) -> list[object]:
+    with TemporaryDirectory() as folder:
+        record(Path(folder), name, minutes, seed)
+        total = evaluate(Path(folder), "fin-20hz")
+    counts = f"{total['heard']}/{total['calls']}", total["false"], total["extra"]
+    return [name, *counts, *error_cells(total.get("position"), 0), *error_cells(total.get("offset"), 0)]
+
+
+def earthquake_alerts(path: Path, spacing_m: float) -> int:
+    with TemporaryDirectory() as folder:
+        write_prodml(Path(folder, "earthquake.h5"), np.load(path).T, 100, spacing=spacing_m)
+        return evaluate(Path(folder), "fin-20hz")["false"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("minutes", type=int, nargs="?", default=10, help="of each scene, at 75 MB each")
+    parser.add_argument("--seed", type=int, default=900)
+    parser.add_argument("--scene", action="append", choices=SCENES, help="by default, all")
+    args = parser.parse_args()
+    names = args.scene or list(SCENES)
+    if any(SCENES[name].real_noise for name in names) and not cables.fibre_records():
+        print(f"There is no real fibre noise in {DATA}, so its scenes are left out.")
+        names = [name for name in names if not SCENES[name].real_noise]
+    heads = ["Scene", "Placed", "False", "Extra", "Along, m", "Within stated", "Offset, m", "Within stated"]
+    print_table(heads, [measure(name, args.minutes, args.seed) for name in names])
     for path in DATA.glob("das/earthquake/*.npy"):
-        for spacing_m in (2, 8, 10, 32):
-            calls = calls_in(np.load(path), 100, np.arange(500.0) * spacing_m)
-            print(f"earthquake at {spacing_m} m:", dict(Counter(call.set_aside or "ALERT" for call in calls)))
+        for spacing_m in (2.0, 8.0, 10.0, 32.0):
+            print(f"The earthquake at {spacing_m:g} m: {earthquake_alerts(path, spacing_m)} alerts")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 10)
+    main()

@@ -10,9 +10,11 @@ from monitord.cli.output import add_json_flag, print_json
 from monitord.cli.ranges import bounded
 from monitord.cli.scores import print_scores
 from monitord.errors import UsageError
+from monitord.offline.evaluate.places import USUAL_TOLERANCE, Tolerance
 from monitord.offline.evaluate.scoring import Outcome
 from monitord.offline.evaluate.study import Study
 from monitord.offline.evaluate.trial import GROUPS, Trial, find_recordings
+from monitord.offline.labels import PLACE_FIELDS
 from monitord.record.messages import Message
 
 _MIX_RANGE_DB = 100
@@ -37,6 +39,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--by", choices=GROUPS, default="site", help="how to split the figures (default: site)"
     )
+    parser.add_argument(
+        "--within-m",
+        metavar="M",
+        type=bounded(float, 1, 1_000_000),
+        default=USUAL_TOLERANCE.within_m,
+        help="how near a label's position_m an alert must lie (default: %(default)g)",
+    )
+    parser.add_argument(
+        "--within-deg",
+        metavar="DEG",
+        type=bounded(float, 0.1, 180),
+        default=USUAL_TOLERANCE.within_deg,
+        help="how near a label's bearing_deg counts as right (default: %(default)g)",
+    )
     parser.add_argument("--curve", metavar="PNG", type=Path, help="draw precision-recall curves")
     parser.add_argument("--sheet", metavar="PNG", type=Path, help="draw the misses and false calls")
     repeated("--mix-db", "DB", "score calls mixed into the recordings this far above the noise", float)
@@ -54,8 +70,9 @@ def run(args: argparse.Namespace) -> int:
     if len(detectors) > 1 and (args.curve or args.sheet or args.label or args.mix_label):
         raise UsageError("--label, --mix-label, --curve and --sheet are for one detector at a time")
     recordings = find_recordings(args.paths, args.only, args.exclude)
+    tolerance = Tolerance(args.within_m, args.within_deg)
     for spec in detectors:
-        _evaluate(args, Study(Trial(spec, array), recordings, args.by))
+        _evaluate(args, Study(Trial(spec, array, tolerance), recordings, args.by))
     return 0
 
 
@@ -107,10 +124,22 @@ def _report(args: argparse.Namespace, study: Study, outcomes: list[Outcome], mix
 
 
 def _errors(study: Study, outcomes: Sequence[Outcome]) -> Iterator[Message]:
-    box = ("start_s", "end_s", "low_hz", "high_hz")
     for recording, outcome in zip(study.recordings, outcomes, strict=True):
         head = {"schema": 1, "file": str(recording.path)}
         for call in outcome.missed:
-            yield {"type": "miss", **head, **{key: getattr(call, key) for key in (*box, "label")}}
+            yield {"type": "miss", **head, **_fields(vars(call), "label")}
         for found in outcome.false:
-            yield {"type": "false_call", **head, **{key: found[key] for key in (*box, "channel", "score")}}
+            yield {"type": "false_call", **head, **_fields(found, "channel", "score")}
+        if placements := outcome.placements:
+            for found in outcome.extra:
+                yield {"type": "extra_alert", **head, **_fields(found, "channel", "score")}
+            for item in placements:
+                if item.alert:
+                    errors = {key: error for key in PLACE_FIELDS if (error := item.error(key)) is not None}
+                    call_fields = _fields(vars(item.call), "label")
+                    yield {"type": "placed_call", **head, **call_fields, "errors": errors}
+
+
+def _fields(sound: Message, *others: str) -> Message:
+    fields = {key: sound[key] for key in ("start_s", "end_s", "low_hz", "high_hz", *others)}
+    return fields | {key: sound[key] for key in PLACE_FIELDS if sound.get(key) is not None}

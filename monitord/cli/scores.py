@@ -8,6 +8,12 @@ from monitord.offline.evaluate.truth import Choice
 from monitord.record.messages import Message
 
 _NAMES_SHOWN = 8
+# Each measure's unit and decimals, and what an alert needs to give it.
+_PLACES = {
+    "position": ("m", 0, "a fibre whose spacing is in its files or in --config"),
+    "offset": ("m", 0, "a fibre long enough to show a call's curve"),
+    "bearing": ("deg", 1, "several hydrophones, and their elements_m in --config"),
+}
 
 
 def print_scores(choice: Choice, results: list[Message]) -> None:
@@ -23,10 +29,35 @@ def print_scores(choice: Choice, results: list[Message]) -> None:
         [f"By {WINDOW_S:g} s window", "Heard", "Recall %", "False", "False %"], map(_by_window, results)
     )
     print()
+    for measure in _PLACES:
+        if measure in total:
+            _print_places(measure, results)
+    if total["extra"] or any(measure in total for measure in _PLACES):
+        print(f"Extra alerts, on calls that had one already: {total['extra']}.")
     if total["untimed_files"]:
         heard = f"{total['untimed_files_heard']} of {total['untimed_files']}"
         print(f"Files labelled with the call but with no times: heard in {heard}.")
     print(f"Intervals and bounds are 95 %. For the last row, the bootstrap drew {total['resampled']}.")
+
+
+def _print_places(measure: str, results: list[Message]) -> None:
+    (unit, digits, needs), total = _PLACES[measure], results[-1][measure]
+    header = [f"By {measure}", "Placed", f"Within {total['tolerance']:g} {unit}", "%"]
+    header += [f"Median error, {unit}", "Worst", "Within stated error %"]
+    print_table(header, (_by_place(result, measure, digits) for result in results if measure in result))
+    if results[-1]["heard"] and not total["placed"]:
+        print(f"No alert gave its {measure}. That takes {needs}.")
+    print()
+
+
+def _by_place(result: Message, measure: str, digits: int) -> list[object]:
+    place = result[measure]
+    row = [result["group"] or "all", *(f"{place[key]}/{place['calls']}" for key in ("placed", "within"))]
+    row.append(f"{100 * place['within_share']:.1f}")
+    if not place["placed"]:
+        return [*row, None, None, None]
+    errors = (f"{place[key]:.{digits}f}" for key in ("median_error", "worst_error"))
+    return [*row, *errors, f"{100 * place['within_stated_share']:.1f}"]
 
 
 def _preamble(choice: Choice, total: Message) -> Iterator[str]:

@@ -156,15 +156,21 @@ def _spread(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.ptp(points @ axes.T, axis=0), axes
 
 
+def axis_rad(elements: np.ndarray) -> float:
+    """The direction in which the elements spread most, seen from above, within a quarter turn of forward."""
+    forward, starboard = _spread(elements[:, :2])[1][0]
+    return (np.arctan2(starboard, forward) + np.pi / 2 + 1e-6) % np.pi - np.pi / 2
+
+
 def _most_likely(pairs: list[_Pair], elements: np.ndarray, expected: float) -> Bearing | None:
     """`elements` are in wavelengths. `expected` is the score if the call were a perfect plane wave."""
-    (length, width), axes = _spread(elements[:, :2])
+    length, width = _spread(elements[:, :2])[0]
     extents = _spread(elements)[0]
     if length <= 0.05 * extents[0]:
         return None
     thin = max(0.01 * length, min(0.05, 0.1 * length))
     ambiguous = bool(width < thin)
-    axis = (np.arctan2(axes[0, 1], axes[0, 0]) + np.pi / 2 + 1e-6) % np.pi - np.pi / 2
+    axis = axis_rad(elements)
     step = np.radians(4)
     azimuths = axis + np.arange(step / 2, np.pi if ambiguous else 2 * np.pi, step)
     # A line hears only the angle to its own axis, so the call is taken to be level with it.

@@ -21,6 +21,9 @@ _HEADINGS = {
     "low_hz": ("lowhz", "lowfreqhz"),
     "high_hz": ("highhz", "highfreqhz"),
     "offset_s": ("fileoffsets",),
+    "position_m": ("positionm",),
+    "offset_m": ("offsetm",),
+    "bearing_deg": ("bearingdeg",),
     "file": ("file", "beginfile", "beginpath"),
     "origin": ("beginpath",),
     "label": ("label", "annotation", "species", "class", "classification", "calltype", "soundtype", "tags"),
@@ -29,6 +32,7 @@ _HEADINGS = {
     "view": ("view",),
 }
 _NUMBERS = ("start_s", "end_s", "low_hz", "high_hz", "offset_s")
+PLACE_FIELDS = ("position_m", "offset_m", "bearing_deg")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _AUDACITY_LINE = re.compile(r'"?\d[\d.,eE+-]*"?\t"?\d')
 _TABLE_SUFFIX = re.compile(r"(\.Table\.?\d+)?(\.selections|\.audacity|[ ._-]labels?([ ._-]model)?)?$", re.I)
@@ -60,6 +64,15 @@ class Label:
     table: Path
     origin: str = ""
     """Where Raven had the recording. Its folders tell apart recordings of one name."""
+    position_m: float | None = None
+    """Along a cable, of its nearest point to the animal."""
+    offset_m: float | None = None
+    bearing_deg: float | None = None
+    """Clockwise from the array's forward axis."""
+
+    @property
+    def has_place(self) -> bool:
+        return self.position_m is not None or self.bearing_deg is not None
 
     @property
     def path(self) -> Path:
@@ -206,7 +219,7 @@ def _one_view(rows: list[Row]) -> list[Row]:
 
 def _number_reader(rows: list[Row]) -> Callable[[str], float | None]:
     """Reads numbers with a decimal point or comma. Where it could be either, the whole table decides."""
-    cells = {" ".join(row.get(field, "").split()) for _, row in rows for field in _NUMBERS}
+    cells = {" ".join(row.get(field, "").split()) for _, row in rows for field in _NUMBERS + PLACE_FIELDS}
     fits = {mark: {cell for cell in cells if pattern.fullmatch(cell)} for mark, pattern in _NUMBER.items()}
     points, commas = len(fits["."] - fits[","]), len(fits[","] - fits["."])
     usual_first = ",." if commas > points else ".,"
@@ -217,7 +230,9 @@ def _number_reader(rows: list[Row]) -> Callable[[str], float | None]:
             return None
         marks = [mark for mark in usual_first if cell in fits[mark]]
         if not marks:
-            raise ValueError(f"{cell!r} is not a number; give seconds and hertz, with no unit")
+            raise ValueError(
+                f"{cell!r} is not a number; give seconds, hertz, metres and degrees, with no unit"
+            )
         if "," in cell and len(marks) > 1 and bool(points) == bool(commas):
             raise ValueError(f"the comma in {cell!r} could mark decimals or thousands; use a decimal point")
         return float(re.sub(rf"[^\deE{marks[0]}+-]", "", cell).replace(",", "."))
@@ -234,13 +249,16 @@ def _labels(table: Path, rows: list[Row]) -> list[Label]:
         try:
             start_s, end_s, low_hz, high_hz, offset_s = (number(row.get(field, "")) for field in _NUMBERS)
             _check(start_s, end_s, low_hz, high_hz)
+            place = [number(row.get(field, "")) for field in PLACE_FIELDS]
+            _check_place(*place)
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from error
         if offset_s is not None and start_s is not None and end_s is not None:
             start_s, end_s = offset_s, round(offset_s + end_s - start_s, 9)
         file = PureWindowsPath(row.get("file") or implied).as_posix()
         text, origin = (row.get("label", ""), row.get("session", "")), row.get("origin", "")
-        labels.append(Label(file, start_s, end_s, low_hz, high_hz, *text, model_labelled, table, origin))
+        label = Label(file, start_s, end_s, low_hz, high_hz, *text, model_labelled, table, origin, *place)
+        labels.append(label)
     return labels
 
 
@@ -251,3 +269,12 @@ def _check(start_s: float | None, end_s: float | None, low_hz: float | None, hig
         raise ValueError(f"it runs from {start_s:g} s to {end_s:g} s")
     if low_hz is not None and high_hz is not None and low_hz > high_hz:
         raise ValueError(f"its band runs from {low_hz:g} Hz down to {high_hz:g} Hz")
+
+
+def _check_place(position_m: float | None, offset_m: float | None, bearing_deg: float | None) -> None:
+    if offset_m is not None and position_m is None:
+        raise ValueError("offset_m needs a position_m")
+    if offset_m is not None and offset_m < 0:
+        raise ValueError(f"offset_m is {offset_m:g}; give the distance from the cable, on either side")
+    if bearing_deg is not None and abs(bearing_deg) > 360:
+        raise ValueError(f"bearing_deg is {bearing_deg:g}; it lies between -360 and 360")

@@ -57,12 +57,23 @@ class _Tile:
     caption: str
     start_s: float
     end_s: float
-    channel: int = 0
+    channel: int
+    position_m: float | None
+
+    def shows(self, position_m: float | None) -> bool:
+        """On a cable, a tile is of one place."""
+        if position_m is None or self.position_m is None:
+            return True
+        return abs(position_m - self.position_m) <= self.outcome.geometry.tolerance.within_m
 
 
 def draw_sheet(outcomes: Sequence[Outcome], band_hz: tuple[float, float], title: str, out: Path) -> None:
     """Misses are drawn evenly from all there are; false calls are those with the highest scores."""
-    missed = [_Tile(outcome, "missed", *span(call)) for outcome in outcomes for call in outcome.missed]
+    missed = [
+        _Tile(outcome, "missed", *span(call), outcome.geometry.channel_at(call.position_m), call.position_m)
+        for outcome in outcomes
+        for call in outcome.missed
+    ]
     false = sorted(
         ((found, outcome) for outcome in outcomes for found in outcome.false),
         key=lambda item: -item[0]["score"],
@@ -72,7 +83,12 @@ def draw_sheet(outcomes: Sequence[Outcome], band_hz: tuple[float, float], title:
     ]
     tiles += [
         _Tile(
-            outcome, f"false, score {found['score']:.2f},", found["start_s"], found["end_s"], found["channel"]
+            outcome,
+            f"false, score {found['score']:.2f},",
+            found["start_s"],
+            found["end_s"],
+            found["channel"],
+            found.get("position_m"),
         )
         for found, outcome in false[:MAX_TILES]
     ]
@@ -110,8 +126,10 @@ def _draw_tile(axes: Axes, tile: _Tile, band_hz: tuple[float, float]) -> None:
     extent = (fmt.seconds(first), fmt.seconds(last), *view_hz)
     image = spectrogram(samples, float(fmt.rate_hz), view_hz, 240, 140)
     axes.imshow(image, extent=extent, aspect="auto", cmap="gray_r", vmin=0, vmax=255)
-    boxes = [(*span(c), c.low_hz or band_hz[0], c.high_hz or band_hz[1], _LABEL) for c in outcome.truth.calls]
-    boxes += [(d["start_s"], d["end_s"], d["low_hz"], d["high_hz"], _DETECTION) for d in outcome.detections]
+    calls = [call for call in outcome.truth.calls if tile.shows(call.position_m)]
+    alerts = [found for found in outcome.detections if tile.shows(found.get("position_m"))]
+    boxes = [(*span(c), c.low_hz or band_hz[0], c.high_hz or band_hz[1], _LABEL) for c in calls]
+    boxes += [(d["start_s"], d["end_s"], d["low_hz"], d["high_hz"], _DETECTION) for d in alerts]
     for start_s, end_s, low_hz, high_hz, colour in boxes:
         if start_s < extent[1] and end_s > extent[0]:
             axes.add_patch(
@@ -121,4 +139,5 @@ def _draw_tile(axes: Axes, tile: _Tile, band_hz: tuple[float, float]) -> None:
     axes.ticklabel_format(useOffset=False)
     axes.tick_params(labelsize=7)
     caption = f"{outcome.path.stem[:38]}\n{tile.caption} at {tile.start_s:.1f} s"
+    caption += "" if tile.position_m is None else f", {tile.position_m:.0f} m"
     axes.set_title(caption, fontsize=8, parse_math=False)

@@ -1,14 +1,17 @@
 """Detections against labels: what was heard, missed and false, and how sure those figures are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.special import betaincinv, gammaincinv
 
+from monitord.offline.evaluate.places import Geometry, Placement, place_figures
 from monitord.offline.evaluate.truth import Truth, span
 from monitord.offline.labels import Label
 from monitord.record.messages import Message
@@ -25,6 +28,7 @@ _COUNTS = (
     "calls",
     "heard",
     "false",
+    "extra",
     "detections",
     "call_windows",
     "heard_windows",
@@ -53,21 +57,63 @@ class Outcome:
     detections: list[Message]
     gaps: list[tuple[float, float]]
     """Time that was not searched. A call in it is a miss, but it proves nothing about false calls."""
+    geometry: Geometry = field(default_factory=Geometry)
+
+    def _matching(self, labels: Sequence[Label]) -> list[list[int]]:
+        return [
+            [index for index in hits if self.geometry.is_near(label, self.detections[index])]
+            for label, hits in zip(labels, _overlapping(labels, self.detections), strict=True)
+        ]
 
     @cached_property
     def _hits(self) -> list[list[int]]:
-        return _overlapping(self.truth.calls, self.detections)
+        return self._matching(self.truth.calls)
+
+    @cached_property
+    def _answers(self) -> list[int | None]:
+        """Each call's own alert: as many calls as can have one, and then the best places."""
+        misfits = [
+            {index: self.geometry.misfit(call, self.detections[index]) for index in hits}
+            for call, hits in zip(self.truth.calls, self._hits, strict=True)
+        ]
+        return _paired(misfits, len(self.detections))
+
+    @cached_property
+    def heard(self) -> list[bool]:
+        """Of each call. An alert has one place, so a call with a place needs an alert of its own."""
+        return [
+            answer is not None if call.has_place else bool(hits)
+            for call, hits, answer in zip(self.truth.calls, self._hits, self._answers, strict=True)
+        ]
 
     @property
     def missed(self) -> list[Label]:
-        return [call for call, hits in zip(self.truth.calls, self._hits, strict=True) if not hits]
+        return [call for call, heard in zip(self.truth.calls, self.heard, strict=True) if not heard]
+
+    @property
+    def placements(self) -> list[Placement]:
+        return [
+            Placement(call, None if answer is None else self.detections[answer], self.geometry)
+            for call, answer in zip(self.truth.calls, self._answers, strict=True)
+            if call.has_place
+        ]
+
+    @cached_property
+    def _excused(self) -> set[int]:
+        """One that starts below zero began in the previous file, and is judged there."""
+        carried = {index for index, found in enumerate(self.detections) if found["start_s"] < 0}
+        return carried.union(*self._matching(self.truth.ignored + self.truth.untimed))
+
+    @cached_property
+    def extra(self) -> list[Message]:
+        """The alerts on calls that another alert has answered."""
+        spare = {index for hits in self._hits for index in hits} - self._excused
+        return [self.detections[index] for index in sorted(spare.difference(self._answers))]
 
     @cached_property
     def false(self) -> list[Message]:
-        excused = _overlapping(self.truth.ignored + self.truth.untimed, self.detections)
-        explained = {index for hits in self._hits + excused for index in hits}
-        # One that starts below zero began in the previous file, and is judged there.
-        return [d for index, d in enumerate(self.detections) if index not in explained and d["start_s"] >= 0]
+        explained = self._excused.union(*self._hits)
+        return [found for index, found in enumerate(self.detections) if index not in explained]
 
     def counts(self) -> np.ndarray:
         """A row of counts for each minute, which is the unit that the bootstrap draws."""
@@ -88,8 +134,9 @@ class Outcome:
         columns = {
             "seconds": np.diff(edges),
             "calls": tally([start for start, _ in calls]),
-            "heard": tally([start for (start, _), hits in zip(calls, self._hits, strict=True) if hits]),
+            "heard": tally([start for (start, _), heard in zip(calls, self.heard, strict=True) if heard]),
             "false": tally([found["start_s"] for found in self.false]),
+            "extra": tally([found["start_s"] for found in self.extra]),
             "detections": tally([start for start, _ in alerts if start >= 0]),
             "call_windows": called,
             "heard_windows": called & alerted,
@@ -116,6 +163,18 @@ def _overlapping(labels: Sequence[Label], detections: Sequence[Message]) -> list
         in_band = (highs[near] >= (label.low_hz or 0)) & (lows[near] <= (label.high_hz or np.inf))
         found.append(near[(ends[near] > start_s) & in_band].tolist())
     return found
+
+
+def _paired(misfits: Sequence[dict[int, float]], alerts: int) -> list[int | None]:
+    """One alert or none for each call, from those that it lists, with misfits between 0 and 1."""
+    if not misfits:
+        return []
+    # Each call may also go unanswered, in a column of its own that costs more than all misfits together.
+    rows = [{**row, alerts + call: len(misfits) + 1} for call, row in enumerate(misfits)]
+    costs = [1.0 + misfit for row in rows for misfit in row.values()]
+    columns, starts = [column for row in rows for column in row], np.cumsum([0, *map(len, rows)])
+    chosen = min_weight_full_bipartite_matching(csr_matrix((costs, columns, starts)))[1]
+    return [column if column < alerts else None for column in chosen.tolist()]
 
 
 def _touched(edges: np.ndarray, spans: Sequence[Sequence[float]], margin_s: float) -> np.ndarray:
@@ -146,6 +205,7 @@ def figures(groups: Sequence[Sequence[Outcome]], seed: int | None = 0) -> dict[s
         **{name: round(count) for name, count in total.items() if "seconds" not in name},
         "false_per_hour": total["false"] / free_hours if free_hours else None,
         "false_per_hour_upper": None,
+        **place_figures([item for group in groups for outcome in group for item in outcome.placements]),
     }
     for name, (part, *whole) in _SHARES.items():
         count = sum(total[key] for key in whole)

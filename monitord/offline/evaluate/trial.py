@@ -10,10 +10,15 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from monitord.detect.base import Criterion
+from monitord.detect.bearings import axis_rad
+from monitord.detect.layout import Layout
 from monitord.detect.presets import resolve
 from monitord.detect.spec import ArraySettings, DetectorSettings
 from monitord.errors import InputError, UsageError
+from monitord.offline.evaluate.places import USUAL_TOLERANCE, Geometry, Tolerance
 from monitord.offline.evaluate.scoring import Outcome
 from monitord.offline.evaluate.truth import Truth
 from monitord.offline.scan import scan
@@ -63,6 +68,7 @@ GROUPS: dict[str, Callable[[Recording, Truth], str]] = {
 class Trial:
     spec: DetectorSettings
     array: ArraySettings | None = None
+    tolerance: Tolerance = USUAL_TOLERANCE
 
     def criterion(self, fmt: Format) -> Criterion:
         return resolve(self.spec, fmt, self.array)
@@ -86,7 +92,20 @@ class Trial:
                 log.warning("%s is not scored: %s", recording.path, reason)
         return kept
 
+    def _geometry(self, fmt: Format) -> Geometry:
+        array = self.array or ArraySettings()
+        if fmt.medium == "fibre":
+            layout = Layout.of(fmt, {"spacing_m": array.spacing_m, "route": None})
+            return Geometry(self.tolerance, positions_m=layout.positions_m if layout else None)
+        if array.elements_m and fmt.channels > 1:
+            return Geometry(self.tolerance, axis_deg=float(np.degrees(axis_rad(np.array(array.elements_m)))))
+        return Geometry(self.tolerance)
+
     def outcomes(self, recordings: Sequence[Recording], truths: dict[Path, Truth]) -> Iterator[Outcome]:
+        geometries = {fmt: self._geometry(fmt) for fmt in {recording.format for recording in recordings}}
+        for labelled in recordings:
+            for call in truths[labelled.path].calls:
+                geometries[labelled.format].require(call, labelled.path)
         found: dict[tuple[str, str], list[Message]] = defaultdict(list)
         for message in scan([recording.path for recording in recordings], [self.spec], self.array):
             found[message["file"], message["type"]].append(message)
@@ -101,7 +120,7 @@ class Trial:
                 if gap["end_s"] is not None and len(gap["channels"]) == fmt.channels
             ]
             alerts = found[str(path), "detection"] + [item for item in carried if item["type"] != "gap"]
-            yield Outcome(path, duration_s, truths[path], alerts, gaps)
+            yield Outcome(path, duration_s, truths[path], alerts, gaps, geometries[fmt])
             # What runs past the end of a file goes on in the next, at a start below zero.
             carried = [
                 {**item, "start_s": item["start_s"] - duration_s, "end_s": item["end_s"] - duration_s}

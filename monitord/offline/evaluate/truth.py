@@ -8,6 +8,7 @@ from glob import escape
 from pathlib import Path
 
 from monitord.errors import UsageError
+from monitord.offline.evaluate.places import USUAL_TOLERANCE, Geometry
 from monitord.offline.labels import Label, plain_key
 from monitord.settings import nearest
 
@@ -128,13 +129,23 @@ def span(label: Label) -> tuple[float, float]:
 
 
 def _once(calls: list[Label]) -> list[Label]:
-    """A call that two tables both mark counts once."""
+    """A call that two tables both mark counts once, with its place if either gives one."""
     kept: list[Label] = []
     near: list[Label] = []
     for call in sorted(calls, key=lambda call: (span(call)[0], -span(call)[1])):
         start_s, end_s = span(call)
         near = [other for other in near if span(other)[1] >= start_s]
-        if not any(other.table != call.table and span(other)[1] >= (start_s + end_s) / 2 for other in near):
+        twins = (other for other in near if other.table != call.table and not _are_apart(call, other))
+        twin = next((other for other in twins if span(other)[1] >= (start_s + end_s) / 2), None)
+        if twin is None:
             kept.append(call)
             near.append(call)
+        elif call.has_place and not twin.has_place:
+            kept[kept.index(twin)] = near[near.index(twin)] = call
     return kept
+
+
+def _are_apart(one: Label, other: Label) -> bool:
+    """Whether their places show them to be of two animals."""
+    errors = ((Geometry().error(one, vars(other), name), name) for name in ("position_m", "bearing_deg"))
+    return any((error or 0) > USUAL_TOLERANCE.of(name) for error, name in errors)
