@@ -11,6 +11,7 @@ import numpy as np
 
 from monitord.detect.base import Criterion, Detector, require_rate
 from monitord.detect.cable import COMPLETE_FOR, CableDetector, JoinRules
+from monitord.detect.common import common_rules
 from monitord.detect.judge import Judge
 from monitord.detect.layout import Layout
 from monitord.detect.matching import LOW_HZ, TEMPLATES, templates_of
@@ -19,6 +20,7 @@ from monitord.detect.peaks import PeakDetector
 from monitord.detect.pulses import PulseJudge, PulseRules
 from monitord.detect.repertoire import BANKS, SIGMAS
 from monitord.detect.spec import ArraySettings, DetectorSettings
+from monitord.detect.strum import StrumRules
 from monitord.detect.tones import ToneJudge, ToneRules
 from monitord.detect.votes import VoteRules
 from monitord.detect.whitening import Whitening
@@ -52,6 +54,7 @@ class _Search:
     sigmas: float = SIGMAS
     stride: int = 1
     """The whitening filter runs at this multiple of `rate_hz`, and decimates."""
+    strum: StrumRules | None = None
 
     @property
     def seconds(self) -> float:
@@ -77,8 +80,8 @@ def criterion_for(spec: DetectorSettings, fmt: Format, array: ArraySettings) -> 
     long_cable = bool(layout and layout.shows_moveout)
     search = _own_search(spec, fmt) if spec.templates else _built_in_search(spec, fmt, long_cable)
     # A long tone cannot be timed finely enough for its moveout to show.
-    if long_cable and search.seconds <= _PULSE_S:
-        method = _by_moveout(search, spec.threshold)
+    if layout and long_cable and search.seconds <= _PULSE_S:
+        method = _by_moveout(search, spec.threshold, layout)
     else:
         method = _by_peaks(search, spec.threshold, fmt, layout)
     settings: dict[str, Any] = {
@@ -128,7 +131,15 @@ def _built_in_search(spec: DetectorSettings, fmt: Format, cable: bool) -> _Searc
         rate_hz, stride = (fmt.rate_hz / stride, stride) if stride <= _MOST_STRIDE else (rate_hz / 2, 2)
     templates = bank.templates(float(rate_hz), cable)
     return _Search(
-        templates, rate_hz, bank.species, bank.band_hz, bank.reach_s, bank.rules, bank.sigmas, stride
+        templates,
+        rate_hz,
+        bank.species,
+        bank.band_hz,
+        bank.reach_s,
+        bank.rules,
+        bank.sigmas,
+        stride,
+        bank.strum,
     )
 
 
@@ -174,10 +185,12 @@ def _by_peaks(search: _Search, threshold: float | None, fmt: Format, layout: Lay
     }
     if search.rules:
         settings["pulse" if isinstance(search.rules, PulseRules) else "tone"] = asdict(search.rules)
+    if search.strum and fmt.medium == "water":
+        settings["strum"] = asdict(search.strum)
     return settings
 
 
-def _by_moveout(search: _Search, threshold: float | None) -> dict[str, Any]:
+def _by_moveout(search: _Search, threshold: float | None, layout: Layout) -> dict[str, Any]:
     """Matches only nominate, so the threshold is low and the whitening coarse and cheap."""
     rate_hz = float(search.rate_hz)
     segment = min(16 * math.ceil(rate_hz * 0.32 / 16), 128)
@@ -197,6 +210,8 @@ def _by_moveout(search: _Search, threshold: float | None) -> dict[str, Any]:
         "stack": asdict(StackRules(search.lone_score(segment, 1))),
         "join": asdict(JoinRules()),
     }
+    if common := common_rules(layout.positions_m, whitening, rate_hz * stride):
+        moveout["common"] = asdict(common)
     return {
         "threshold": threshold,
         "whitening": asdict(whitening),
@@ -226,7 +241,8 @@ def _judge(criterion: Criterion) -> Judge:
     settings = criterion.settings
     common = templates_of(criterion), float(Fraction(settings["rate_hz"])), settings["level_reach"]
     if "pulse" in settings:
-        return PulseJudge(*common, PulseRules(**settings["pulse"]))
+        strum = StrumRules(**settings["strum"]) if "strum" in settings else None
+        return PulseJudge(*common, PulseRules(**settings["pulse"]), strum)
     if "tone" in settings:
         return ToneJudge(*common, ToneRules(**settings["tone"]))
     return Judge(*common)

@@ -4,7 +4,7 @@ The search assumes that the background is the same everywhere. These sounds matc
 assumption, so a call must stand out from each of its neighbours: before, after, below and above.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from monitord.detect.judge import LEAST_HEARD, Context, Judge, Verdict, run_around
 from monitord.detect.matching import band_hz
+from monitord.detect.strum import StrumRules, is_strum
 
 _STEP_S = 0.05
 
@@ -48,23 +49,35 @@ class PulseRules:
 
 
 class PulseJudge(Judge):
-    def __init__(self, templates: np.ndarray, rate_hz: float, level_reach: int, rules: PulseRules) -> None:
+    def __init__(
+        self,
+        templates: np.ndarray,
+        rate_hz: float,
+        level_reach: int,
+        rules: PulseRules,
+        strum: StrumRules | None = None,
+    ) -> None:
         super().__init__(templates, rate_hz, level_reach)
-        self.rules = rules
+        self.rules, self._strum = rules, strum
         self.bands_hz = [band_hz(template, rate_hz, 0.9) for template in templates]
-        self.before = self.frames(rules.before_s)
+        self.scene_before = self.frames(rules.before_s)
+        self.before = max(self.scene_before, self.frames(strum.before_s) if strum else 0)
         self.afters = [
             self.length + self.frames(after_s) for after_s in (rules.quick_s, rules.after_s) if after_s
         ]
 
     def __call__(self, context: Context) -> Verdict | None:
-        scene = _Scene(self, context)
+        earlier = self.before - self.scene_before
+        scene = _Scene(self, replace(context, samples=context.samples[earlier:]))
         reason = "gap edge" if self.at_gap(context) else scene.doubt()
         if not (
             context.last or reason in ("gap edge", "upsweep", "echo") or (not reason and scene.is_over())
         ):
             return None
-        return Verdict(*scene.extent(), reason)
+        if self._strum and not reason and not scene.is_pure():
+            reason = "strum" if is_strum(self, self._strum, context.samples, scene.peak) else None
+        start, end = scene.extent()
+        return Verdict(earlier + start, earlier + end, reason)
 
 
 class _Scene:
@@ -76,17 +89,17 @@ class _Scene:
         self._low_hz, self._high_hz = judge.bands_hz[context.template]
         step = max(judge.frames(_STEP_S), 1)
         self._windows, self._levelled = (
-            sliding_window_view(samples, judge.length)[judge.before % step :: step]
+            sliding_window_view(samples, judge.length)[judge.scene_before % step :: step]
             for samples in (context.samples, judge.levelled(context.samples))
         )
-        self._time_s = (np.arange(len(self._windows)) - judge.before // step) * step / judge.rate_hz
+        self._time_s = (np.arange(len(self._windows)) - judge.scene_before // step) * step / judge.rate_hz
         self._window_s = judge.length / judge.rate_hz
         self._heard = (self._windows != 0) @ np.abs(self._template) ** 2 >= LEAST_HEARD
         self._power, self._levelled_power = (
             np.abs(windows @ self._template) ** 2 for windows in (self._windows, self._levelled)
         )
         self._own = np.abs(self._time_s) <= 3.5 * _STEP_S
-        self._peak = self._power[self._own].max()
+        self.peak = self._power[self._own].max()
         self._apart = self._heard & (np.abs(self._time_s) >= 0.85 * self._window_s)
 
     def doubt(self) -> str | None:
@@ -97,7 +110,7 @@ class _Scene:
             return "echo"
         if self._rules.least_end and self._is_partial():
             return "too brief"
-        if self._is_pure():
+        if self.is_pure():
             return None
         if self._is_one_of_a_beat():
             return "strike"
@@ -112,13 +125,13 @@ class _Scene:
         """Whether what follows can be left unheard: the band is quiet again, and nothing struck."""
         tail = self._power[self._time_s >= self._time_s[-1] - 3.5 * _STEP_S].mean()
         struck = self._during(self._above) > self._rules.rival * self._background
-        return self._is_pure() or bool(self._peak >= self._rules.contrast * tail and not struck)
+        return self.is_pure() or bool(self.peak >= self._rules.contrast * tail and not struck)
 
     def extent(self) -> tuple[int, int]:
         """Where the band's power is within 15 dB of its peak and clear of the background."""
         judge, margin = self._judge, self._judge.frames(self._rules.quick_s or 0.8)
-        first = judge.before - margin
-        samples = self._samples[first : judge.before + judge.length + margin]
+        first = judge.scene_before - margin
+        samples = self._samples[first : judge.scene_before + judge.length + margin]
         hz = np.fft.fftfreq(len(samples), 1 / judge.rate_hz)
         band = (hz > 0.85 * self._low_hz) & (hz < 1.3 * self._high_hz)
         smooth = np.hanning(judge.frames(0.25) | 1)
@@ -135,24 +148,24 @@ class _Scene:
         near, templates = self._levelled[np.abs(self._time_s) <= 0.4], self._judge.templates
         return float((np.abs(near @ templates.T).max() / np.abs(near @ templates[:, ::-1].T).max()) ** 2)
 
-    def _is_pure(self) -> bool:
+    def is_pure(self) -> bool:
         scores = np.sqrt(2 * self._power[self._own] / np.square(self._windows[self._own]).sum(axis=1))
         return bool(scores.max() >= self._rules.pure_score and self._fall >= self._rules.upsweep**0.5)
 
     def _is_echo(self) -> bool:
         earlier = self._apart & (self._time_s < 0) & (self._time_s >= -self._rules.near_s)
-        louder = self._power > self._rules.rival * self._peak
+        louder = self._power > self._rules.rival * self.peak
         alike = 2 * self._levelled_power >= self._rules.echo_score**2 * self._judge.length
         return bool((earlier & louder & alike).any())
 
     def _is_one_of_a_beat(self) -> bool:
         """Whether two rivals keep time with it, on either side or both, with quiet between them."""
-        rivals_s = self._time_s[self._apart & (self._power * self._rules.rival >= self._peak)]
+        rivals_s = self._time_s[self._apart & (self._power * self._rules.rival >= self.peak)]
         beats_s = rivals_s[np.abs(rivals_s) <= self._rules.beat_s]
         expected_s = np.concatenate([-beats_s, 2 * beats_s])
         steady = np.abs(np.subtract.outer(expected_s, rivals_s)) <= _STEP_S
         return bool(
-            steady.any() and np.quantile(self._power[self._heard], 0.3) * self._rules.contrast < self._peak
+            steady.any() and np.quantile(self._power[self._heard], 0.3) * self._rules.contrast < self.peak
         )
 
     def _stands_out(self, start_s: float, end_s: float) -> bool:
@@ -181,7 +194,7 @@ class _Scene:
         level, gained, rules = self._during(flank), self._gained(flank), self._rules
         both = np.sqrt(self._gained(self._below) * self._gained(self._above)) * (flank is self._above)
         least = rules.contrast * (level - gained) / 1.5 + contrast * gained
-        if self._peak >= max(least, rules.both_contrast * both):
+        if self.peak >= max(least, rules.both_contrast * both):
             return False
         # Other bursts as strong show what one leaves in the call's band. Much more than that is a call.
         bursts = self._apart & (np.abs(self._time_s) > 1.2) & (flank * rules.rival >= level)
@@ -191,7 +204,7 @@ class _Scene:
             return True
         reach = round(self._window_s / _STEP_S / 2)
         left = sliding_window_view(np.pad(self._power * self._apart, reach), 2 * reach + 1).max(axis=1)
-        return bool(self._peak < rules.over_bursts * np.quantile(left[bursts], 0.7))
+        return bool(self.peak < rules.over_bursts * np.quantile(left[bursts], 0.7))
 
     def _during(self, flank: np.ndarray) -> float:
         """A sweep that began higher up passed through the upper flank a moment earlier."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitord.detect.pulses import PulseRules
+from monitord.detect.strum import StrumRules
 from monitord.detect.tones import ToneRules
 
 SIGMAS = 6.4
@@ -81,6 +82,7 @@ class Bank:
     cable_contours: dict[float, list[float]] | None = None
     """A coarser bank for cables, where matches only nominate and the stack along the cable decides."""
     cable_seconds: float | None = None
+    strum: StrumRules | None = None
 
     def templates(self, rate_hz: float, cable: bool) -> np.ndarray:
         contours = [
@@ -108,6 +110,7 @@ BANKS = {
         cable_seconds=0.7,
         reach_s=0.9,
         rules=PulseRules(quick_s=0.9),
+        strum=StrumRules(),
         example=_fin,
     ),
     "sei-downsweep": Bank(

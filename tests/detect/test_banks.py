@@ -1,5 +1,7 @@
 """The built-in banks and users' templates, on hydrophones."""
 
+import json
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -9,6 +11,7 @@ import soundfile
 from monitord.detect.presets import build, lookup, resolve
 from monitord.detect.spec import DetectorSettings
 from monitord.errors import UsageError
+from monitord.pipeline.search import find_calls
 from monitord.stream.blocks import Block, Format
 from tests.scenes import add, airgun, alerts, at_score, chirp, coloured, detect, earthquake, strike, tiles
 from tests.support import monitord
@@ -110,6 +113,45 @@ def test_a_look_alike_is_kept_with_its_reason(name, sound, reason):
     add(samples, sound, 30, RATE)
     reasons = [call.set_aside for call in detect(samples, RATE, name).calls]
     assert (reason in reasons, None in reasons) == (True, False)
+
+
+def strumming(seconds):
+    """A mooring in a swell: the pitch and the level of its note follow the speed of the water."""
+    rng, time_s = np.random.default_rng(0), np.arange(seconds * RATE) / RATE
+    speed = np.abs(np.sin(2 * np.pi * time_s / 7.3) + 0.15 * np.sin(2 * np.pi * time_s / 11))
+    return rng.normal(size=len(time_s)) + 2 * speed**2 * np.sin(2 * np.pi * np.cumsum(30 * speed) / RATE)
+
+
+def test_strum_is_set_aside_and_a_louder_call_in_it_is_heard():
+    samples = strumming(120)
+    add(samples, 25 * FIN, 80, RATE)
+    found = detect(samples, RATE)
+    assert [start_s for start_s in starts_s(found) if start_s > 10] == pytest.approx([80], abs=0.5)
+    assert sum(call.set_aside == "strum" for call in found.calls) >= 10
+
+
+FIN_OF_0_1_0 = """
+{"version": 1, "bank": "fin-20hz", "species": "fin whale", "band_hz": [14, 35], "rate_hz": "200",
+"threshold": 0.49, "whitening": {"band_hz": [9.0, 92.0], "segment": 128, "hop": 64, "update": 256,
+"memory": 6144, "warm": 1024, "young": 512, "stride": 1}, "level_reach": 16, "bin": 4, "tile": 256,
+"reach_s": 0.9, "spread": 0, "eager": true, "pulse": {"quick_s": 0.9, "before_s": 8.0, "after_s": 5.0,
+"near_s": 3.0, "contrast": 21.0, "below_contrast": 60.0, "above_contrast": 25.0, "both_contrast": 180.0,
+"least_end": 0.0, "rival": 3.0, "over_bursts": 4.0, "beat_s": 2.6, "upsweep": 1.5, "pure_score": 0.8,
+"echo_score": 0.4}}
+"""
+
+
+def test_a_criterion_stored_by_0_1_0_finds_what_it_found():
+    """The settings and the alerts are those that 0.1.0 gives. It had no rule for strum."""
+    fmt = Format(Fraction(RATE), 1, "float64")
+    stored = replace(resolve(lookup("fin-20hz"), fmt), settings=json.loads(FIN_OF_0_1_0))
+    calls = find_calls(strumming(40), fmt, stored)
+    assert [call.set_aside for call in calls] == [None] * 11
+    assert [(call.start_frame, call.end_frame) for call in calls[::5]] == [
+        (470, 1126),
+        (7734, 8394),
+        (15010, 15624),
+    ]
 
 
 def test_calls_among_strikes_are_heard():
