@@ -5,20 +5,21 @@ on the samples around it, and a call only on the fits around it, so no decision 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from monitord.detect.base import Call, Criterion
+from monitord.detect.common import Canceller, CommonRules
 from monitord.detect.fronts import CAP, Field, Probe, Track
 from monitord.detect.layout import Layout
 from monitord.detect.matching import Matcher, analytic
 from monitord.detect.moveout import Fit, Front, StackRules
 from monitord.detect.votes import BINS, Ballot, Nominee, VoteRules
 from monitord.sieve.jit import kernel
-from monitord.stream.blocks import Format
+from monitord.stream.blocks import Block, Format
 from monitord.stream.ring import Ring
 
 COMPLETE_FOR = (
@@ -51,6 +52,8 @@ class _Event:
     position_m: float
     time_s: float
     step: int
+    removed_score: float | None = None
+    """Of a sound that was taken out of the samples before they were searched."""
 
     @property
     def rank(self) -> tuple[bool, float, int, float]:
@@ -83,12 +86,24 @@ class CableDetector(Matcher):
         self._memory_s = (
             min(self._rules.memory_s, np.ptp(self._along_m) * self._slowness) + self._rules.echo_s
         )
+        self._canceller = None
         chain = _CHAIN * self._step_frames
+        if "common" in settings:
+            self._canceller = Canceller(CommonRules(**settings["common"]), layout.positions_m, self._stride)
+            chain += self._canceller.lead_in_frames // self._stride
         self.set_lead_in(round(self._memory_s * self.rate_hz) + 2 * (self._before + self._ahead) + chain)
         capacity = self._before + self._ahead + self.length + 2 * self.tile
         self._history = Ring(capacity, len(self._sizes), "float32", self.first_frame)
         self._step = (self.first_frame - self.length) // self._step_frames
         self._events: list[_Event] = []
+
+    def cleaned(self, block: Block, ended: bool) -> Iterable[Block]:
+        if not self._canceller:
+            yield block
+            return
+        yield from self._canceller.push(block)
+        if ended:
+            yield from self._canceller.flush()
 
     def remember(self, whitened: np.ndarray) -> None:
         if self._pooled:
@@ -100,6 +115,7 @@ class CableDetector(Matcher):
         last = decided + (self._delay + 1) * self._step_frames if ended else decided - self._ahead
         while self._step * self._step_frames <= last:
             self._find_events()
+            self._find_knocks()
             for event in self._events:
                 if event.step == self._step - self._delay and not self._is_known(event):
                     self._call(event)
@@ -138,6 +154,22 @@ class CableDetector(Matcher):
                     self._spend(occupancy, times_s, self._along_m[cells], track, widths_s[:, None])
                 self._ballot.close(nominee.cell, _OWN_M / 2)
                 self._ballot.count(occupancy)
+
+    def _find_knocks(self) -> None:
+        """A knock that was taken out leaves no matches. It is set aside if it would have made some."""
+        bursts = self._canceller.bursts if self._canceller else []
+        while bursts and bursts[0].start_frame < (self._step + 1) * self._step_frames * self._stride:
+            burst = bursts.pop(0)
+            scores = np.abs([np.correlate(burst.wave, template, "full") for template in self._bank])
+            template, lag = map(int, np.unravel_index(scores.argmax(), scores.shape))
+            score = min(float(scores[template, lag] / np.linalg.norm(burst.wave)), 1)
+            if score >= self.criterion.settings["threshold"]:
+                time_s = (burst.start_frame / self._stride + max(lag - self.length + 1, 0)) / self.rate_hz
+                along_m, middle_m = self._along_m, float(self._along_m.mean())
+                track, errors_m = Track(middle_m, time_s, middle_m, None, 0), (float(along_m.std()), 0.0)
+                sigmas = np.full(len(along_m), (1 + score) * self._stacking.sigmas / len(along_m))
+                fit = Fit(track, along_m, sigmas, 0, 0, errors_m, template, "knock")
+                self._events.append(_Event(fit, middle_m, time_s, self._step, score))
 
     def _spend(
         self,
@@ -230,8 +262,15 @@ class CableDetector(Matcher):
         first, last = np.searchsorted(self.picks["start"], span)
         picks = self.picks[first:last]
         late_s = picks["start"] / self.rate_hz - fit.track.times_s(positions_m[picks["channel"]])
-        picks = self.claim(first + np.flatnonzero(np.abs(late_s) <= fit.width_s))
-        if not len(picks):
+        picks = self.claim(
+            first + np.flatnonzero((np.abs(late_s) <= fit.width_s) & (not event.removed_score))
+        )
+        if len(picks):
+            frame, score = picks["start"][0], float(picks["score"].max())
+        elif event.removed_score:
+            # Picks start on whole bins, so no other call has this frame.
+            frame, score = event.time_s * self.rate_hz // self.bin * self.bin + 1, event.removed_score
+        else:
             return
         details = self._layout.place(fit.track.position_m, fit.errors_m[0])
         if fit.track.offset_m is not None and not fit.set_aside:
@@ -241,13 +280,13 @@ class CableDetector(Matcher):
             }
         start, (low_hz, high_hz) = event.time_s * self.rate_hz, self.bands_hz[fit.template]
         call = Call(
-            frame=self.native(picks["start"][0]),
+            frame=self.native(frame),
             channel=int(np.abs(positions_m - event.position_m).argmin()),
             start_frame=self.native(start),
             end_frame=self.native(start + self.length),
             low_hz=low_hz,
             high_hz=high_hz,
-            score=float(picks["score"].max()),
+            score=score,
             matches=int(picks["matches"].sum()),
             set_aside=fit.set_aside,
             details=details,

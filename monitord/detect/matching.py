@@ -102,6 +102,10 @@ class Matcher(Detector):
     def decide(self, decided: int, ended: bool) -> int:
         """Make calls of `picks`, whole before frame `decided`. Returns the oldest open one."""
 
+    def cleaned(self, block: Block, ended: bool) -> Iterable[Block]:
+        """The resampled frames as whitening is to have them. Some may be held back until the end."""
+        return [block]
+
     def set_lead_in(self, frames: int) -> None:
         """Say how far before a call or a match its fate may be decided."""
         frames = (frames + self._level_reach + self.length + self.tile) * self._stride
@@ -141,7 +145,7 @@ class Matcher(Detector):
             faulty = None if block.faulty is None else block.faulty[rows]
             piece = Block(block.samples[rows], block.start_frame + first, faulty)
             self._native_end = piece.end_frame
-            self._take(self._whitener.push(self._resampler.push(piece)))
+            self._whiten(self._resampler.push(piece))
         if self.criterion.settings["eager"] and self._fed - self.length - self._decided >= self.tile // 16:
             self._found.append(self._search.drain())
             self._advance()
@@ -149,7 +153,7 @@ class Matcher(Detector):
 
     def flush(self) -> Findings:
         if self._native_end - self._native_start >= self.min_frames:
-            self._take(self._whitener.push(self._resampler.flush()))
+            self._whiten(self._resampler.flush(), ended=True)
             self._take(self._whitener.flush())
             self._feed(
                 self._levelled(np.zeros((self._overhang + self._level_reach, self.format.channels), "f"))
@@ -163,6 +167,10 @@ class Matcher(Detector):
     @property
     def _decided(self) -> int:
         return self._origin + self._search.decided
+
+    def _whiten(self, resampled: Block, ended: bool = False) -> None:
+        for block in self.cleaned(resampled, ended):
+            self._take(self._whitener.push(block))
 
     def _take(self, pieces: Iterable[np.ndarray]) -> None:
         for piece in pieces:
