@@ -17,6 +17,7 @@ from monitord.detect.fronts import CAP, Field, Probe, Track
 from monitord.detect.layout import Layout
 from monitord.detect.matching import Matcher, analytic
 from monitord.detect.moveout import Fit, Front, StackRules
+from monitord.detect.stretches import StretchRules, shaken_cells
 from monitord.detect.votes import BINS, Ballot, Nominee, VoteRules
 from monitord.sieve.jit import kernel
 from monitord.stream.blocks import Block, Format
@@ -69,6 +70,7 @@ class CableDetector(Matcher):
         super().__init__(criterion, fmt, start_frame, exhaustive)
         settings, self._layout = criterion.settings["moveout"], layout
         self._rules, self._stacking = JoinRules(**settings["join"]), StackRules(**settings["stack"])
+        self._stretches = StretchRules(**settings["stretches"]) if "stretches" in settings else None
         self._slowness = 1 / criterion.settings["fibre"]["sound_speed_m_s"]
         self._sizes = np.bincount(layout.cells)
         self._along_m = layout.first_m + np.arange(len(self._sizes)) * layout.cell_m
@@ -210,10 +212,23 @@ class CableDetector(Matcher):
     def _examine(
         self, nominee: Nominee, cells: slice, frame: int, template: int
     ) -> Iterator[tuple[Track, np.ndarray]]:
-        """The fronts whose votes are spent, and their widths. Those that start here and now become events."""
+        """The fronts whose votes are spent, and their widths."""
         samples = self.read(self._history, frame - self._before, frame + self._after, cells)
         field = Field(samples, self._along_m[cells], self._probes[template])
         guess, origin_s = self._guess(nominee, self._before), (frame - self._before) / self.rate_hz
+        first = len(self._events)
+        yield from self._judge(field, guess, origin_s)
+        # A noisy stretch raises the bar for a call beside it, and pulls its fit. So look again without it.
+        verdicts = {event.fit.set_aside for event in self._events[first:]}
+        if self._stretches and verdicts != {None} and "impulse" not in verdicts:
+            shaken = shaken_cells(field, self._stretches)
+            if shaken is not None:
+                yield from self._judge(field.deaf_at(shaken), guess, origin_s, calls_only=True)
+
+    def _judge(
+        self, field: Field, guess: Track, origin_s: float, calls_only: bool = False
+    ) -> Iterator[tuple[Track, np.ndarray]]:
+        """The field's fronts and their widths. Those that start here and now become events."""
         step_s = self._step_frames / self.rate_hz
         for found, rest in field.fronts(guess, self._stacking.sigmas):
             track = replace(found, time_s=found.time_s + origin_s)
@@ -223,6 +238,8 @@ class CableDetector(Matcher):
                 if abs(position_m - guess.at_m) > _OWN_M:
                     continue
                 fit = Front(rest, found, self._bank, self._stacking, self._slowness).fit()
+                if calls_only and fit.set_aside:
+                    continue
                 self._events.append(_Event(replace(fit, track=track), position_m, time_s, self._step))
             yield track, rest.widths_s(found)
 

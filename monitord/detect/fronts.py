@@ -139,6 +139,13 @@ class Field:
             found += [(track, rest)] if track else []
         return found
 
+    def deaf_at(self, cells: np.ndarray) -> "Field":
+        """The field as it would be if those cells were dead."""
+        rest = copy(self)
+        rest.samples = np.where(cells, np.float32(0), self.samples)
+        rest.excess, rest.energy = (table * ~cells[:, None] for table in (self.excess, self.energy))
+        return rest
+
     def best_line(self, track: Track, weights: np.ndarray) -> Track:
         """The fast straight front that is most like the track."""
         at_m = float(np.average(self.along_m, weights=weights))
