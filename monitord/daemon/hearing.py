@@ -13,7 +13,7 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from monitord.errors import UsageError
-from monitord.pipeline.ears import Ear, Limits
+from monitord.pipeline.ears import INTERVAL_S, MASKING_DB, Ear, Limits
 from monitord.pipeline.station import Progress, Station
 from monitord.pipeline.trials import Trials
 from monitord.record.messages import Hearing, Message, Record, record_id
@@ -32,11 +32,11 @@ class HearingSettings(Settings):
     """The `[hearing]` table."""
 
     enabled: bool = True
-    interval_s: Annotated[float, Field(ge=1)] = 60.0
+    interval_s: Annotated[float, Field(ge=1)] = INTERVAL_S
     """The stream time between two records for a detector, and the least between two injections."""
     cpu_share: Annotated[float, Field(gt=0, le=1)] = 0.03
     """Injections wait while they have had more than this share of the daemon's CPU time."""
-    masking_db: Annotated[float, Field(ge=6)] = 18.0
+    masking_db: Annotated[float, Field(ge=6)] = MASKING_DB
     """The rise of the noise floor that masks a channel."""
     limits_db: dict[str, float] = Field(default_factory=dict)
     """By detector name: it is masked too while it needs calls louder than this."""

@@ -1,8 +1,9 @@
 """How faint a call a detector can hear: calls are injected into a copy of the noise, and searched for."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -25,8 +26,10 @@ _SOUND_SPEED_M_S = 1500.0
 _MAX_CHANNELS = 256
 _STEP_SAMPLES = 500_000
 _SLACK_S = 0.2
+_GRID_DB = 0.5
+_WIDTHS_DB = (0.7, 1, 1.4, 2, 3, 4.5)
 _TOPS = {0.995: 1, 0.94: 0.4, 0.85: 0.05, 0.5: 0.02}
-"""Where a curve may level off, and how likely each is beforehand. Steep curves are likelier too."""
+"""Where a curve may level off, and how likely each is beforehand."""
 
 Trial = tuple[float, bool]
 """A call's level above the noise in decibels, and whether it was alerted."""
@@ -38,21 +41,27 @@ class Curve:
     A curve may level off short of 100 %, as when loud calls are set aside or hidden by strikes.
     """
 
-    snr_db = np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 0.1, 0.5)
+    snr_db = np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 0.1, _GRID_DB)
 
     def __init__(self, trials: Sequence[Trial] = ()) -> None:
         self.trials = len(trials)
-        middles, widths, tops = np.meshgrid(
-            np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 15), [0.7, 1.2, 2, 3, 4.5], [*_TOPS]
-        )
-        curves = tops.ravel() / (1 + np.exp((middles.ravel() - self.snr_db[:, None]) / widths.ravel()))
-        fit = np.log([_TOPS[top] for top in tops.ravel().tolist()]) - np.log(widths.ravel())
-        for snr_db, heard in trials:
+        curves, prior = _candidates()
+        fit = prior.copy()
+        steps = Counter((self._step(snr_db), heard) for snr_db, heard in trials)
+        for (step, heard), count in steps.items():
             # A false call may coincide with a trial at any level.
-            chance = np.maximum(curves[np.abs(self.snr_db - snr_db).argmin()], 0.01)
-            fit += np.log(chance if heard else 1 - chance)
+            chance = np.maximum(curves[step], 0.01)
+            fit += count * np.log(chance if heard else 1 - chance)
         weights = np.exp(fit - fit.max())
         self.recall = curves @ weights / weights.sum()
+        self.half_db = float(np.interp(0.5, self.recall, self.snr_db))
+        """The level that is heard half of the time, or the loudest that is tried."""
+
+    def _step(self, snr_db: float) -> int:
+        return min(max(round((snr_db - SNR_RANGE_DB[0]) / _GRID_DB), 0), len(self.snr_db) - 1)
+
+    def recall_at(self, snr_db: float) -> float:
+        return float(np.interp(snr_db, self.snr_db, self.recall))
 
     def snr_at(self, recall: float) -> float | None:
         """The level that is heard this often, or None if no level that is tried is."""
@@ -62,6 +71,15 @@ class Curve:
         """Levels that tell the most: from those seldom heard to those nearly always heard, if any are."""
         low, high = np.interp([0.1, HEARD_SHARE], self.recall, self.snr_db)
         return rng.permutation(np.linspace(low, min(high + 3, SNR_RANGE_DB[1]), count + 2)[1:-1].round(1))
+
+
+@cache
+def _candidates() -> tuple[np.ndarray, np.ndarray]:
+    """Each curve as a column, and the log of how likely it is beforehand."""
+    middles_db = np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 15, _GRID_DB)
+    middles, widths, tops = (each.ravel() for each in np.meshgrid(middles_db, _WIDTHS_DB, [*_TOPS]))
+    curves = tops / (1 + np.exp((middles - Curve.snr_db[:, None]) / widths))
+    return curves, np.log([_TOPS[top] for top in tops.tolist()])
 
 
 def copy_seconds(criterion: Criterion, rng: np.random.Generator) -> float:
@@ -105,7 +123,9 @@ class Copy:
         fmt = replace(fmt, channels=len(channels), positions_m=positions)
         health = Health(fmt)
         faulty = Block.joined([health.push(native)[0], health.flush()[0]]).faulty
-        samples = ((native if faulty is None else np.where(faulty, 0, native)) * fmt.scale).astype(np.float32)
+        healthy = native if faulty is None else np.where(faulty, 0, native)
+        with np.errstate(over="ignore"):  # As in the search itself, a wild sample becomes infinite.
+            samples = (healthy * fmt.scale).astype(np.float32)
         settings = {key: value for key, value in criterion.settings.items() if key != "hydrophones"}
         fmt = replace(fmt, dtype="float32", scale=1.0, clip_level=None)
         return cls(samples, fmt, faulty, replace(criterion, settings=settings))

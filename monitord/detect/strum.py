@@ -45,7 +45,7 @@ def is_strum(judge: Judge, rules: StrumRules, samples: np.ndarray, call_power: f
     reach = round(_ALIGN_S / _STEP_S)
     falling = sliding_window_view(np.pad(_best_power(levelled, judge.templates), reach), 2 * reach + 1)
     steps = steps[rising[steps] >= rules.over_falling * falling[steps].max(axis=1)]
-    return np.count_nonzero(np.diff(steps, prepend=-np.inf) * _STEP_S > _APART_S) >= rules.rises
+    return int((np.diff(steps, prepend=-np.inf) * _STEP_S > _APART_S).sum()) >= rules.rises
 
 
 def _best_power(windows: np.ndarray, templates: np.ndarray) -> np.ndarray:

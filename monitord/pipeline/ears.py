@@ -17,6 +17,8 @@ from monitord.stream.blocks import Block
 from monitord.stream.epoch import Epoch
 from monitord.stream.times import to_iso
 
+INTERVAL_S, MASKING_DB = 60.0, 18.0
+"""The defaults of the `[hearing]` table."""
 RESUME_S = 600.0
 """A masking, and the memory of quiet, outlast a stop of the daemon that is shorter than this."""
 LOUD_DB, LEAST_LOUD_RECALL = 21.0, 0.35
@@ -69,22 +71,26 @@ class Ear:
         if self._epoch is not epoch:
             floor = self._floor = NoiseFloor(epoch.format, criterion.settings["band_hz"])
             if self._epoch is None or self._epoch.format != epoch.format:
-                self._masking = Masking(len(floor.channels), self._limits.masking_db, floor.converter_db)
+                self._masking = [Masking(self._limits.masking_db, floor.converter_db) for _ in floor.channels]
                 # The level heard half of the time is followed as the floor is, and may rise as far.
-                self._needed = Masking(1, self._limits.masking_db, -math.inf)
+                self._needed = Masking(self._limits.masking_db, -math.inf)
             self._epoch = epoch
         records = []
         for levels in self._floor.push(block):
             steady_s = epoch.at(levels.frame).steady_ns / 1e9
-            if np.isnan(levels.floor_db).all() or not self._take_over(steady_s):
+            # There are few channels, for which plain numbers cost a fraction of what arrays do.
+            floors_db, medians_db = levels.floor_db.tolist(), levels.median_db.tolist()
+            healthy = [index for index, db in enumerate(floors_db) if not math.isnan(db)]
+            if not healthy or not self._take_over(steady_s):
                 continue
             if 0 <= steady_s - self.deployed_s < DEPLOYING_S:
-                self._masking.restore(np.nan, False)
-                self._needed.restore(np.nan, False)
-            self._masking.update(steady_s, levels.floor_db, levels.median_db)
-            reading, curve = self._read(epoch, criterion, steady_s, levels), self.trials.curve
+                for masking in (*self._masking, self._needed):
+                    masking.restore(math.nan, False)
+            for masking, floor_db, median_db in zip(self._masking, floors_db, medians_db, strict=True):
+                masking.update(steady_s, floor_db, median_db)
+            reading, curve = self._read(epoch, criterion, steady_s, levels, healthy), self.trials.curve
             self.trials.follow(reading)
-            loss, self.complaint = self._judge(reading, levels, curve)
+            loss, self.complaint = self._judge(reading, healthy, curve)
             self._publish_s = min(self._publish_s, steady_s + self._limits.interval_s)
             if (loss, bool(curve)) != (self._loss, self._has_curve) or steady_s >= self._publish_s:
                 self._loss, self._has_curve = loss, bool(curve)
@@ -99,53 +105,53 @@ class Ear:
             if steady_s <= last["steady_s"] + 1e-3:
                 return False
             if len(last["quiet_db"] or ()) == len(channels := self._floor.channels):
-                lost = np.isin(channels, last["lost_channels"]) | last["masked"]
-                self._masking.restore(np.array(last["quiet_db"], float), lost)
+                for masking, channel, quiet_db in zip(self._masking, channels, last["quiet_db"], strict=True):
+                    lost = last["masked"] or channel in last["lost_channels"]
+                    masking.restore(math.nan if quiet_db is None else quiet_db, lost)
         self._last = None
         return True
 
-    def _read(self, epoch: Epoch, criterion: Criterion, steady_s: float, levels: Levels) -> Reading:
-        healthy = np.isfinite(levels.median_db)
-        hearing = healthy & ~self._masking.lost
-        among = np.flatnonzero(hearing if hearing.any() else healthy)
-        middle = among[np.argsort(levels.median_db[among])[len(among) // 2]]
+    def _read(
+        self, epoch: Epoch, criterion: Criterion, steady_s: float, levels: Levels, healthy: list[int]
+    ) -> Reading:
+        among = [index for index in healthy if not self._masking[index].lost] or healthy
+        middle = sorted(among, key=levels.median_db.item)[len(among) // 2]
         floor_db, median_db, tones_db = (
             float(each[middle]) for each in (levels.floor_db, levels.median_db, levels.tones_db)
         )
         # One reading is a decibel out, which is ten points of recall. So like ones are averaged.
         self._noises_db.append(median_db)
-        noise_db = fmean(db for db in self._noises_db if abs(db - median_db) <= _STEADY_DB)
+        noise_db = fmean([db for db in self._noises_db if abs(db - median_db) <= _STEADY_DB])
         channel = int(self._floor.channels[middle])
         return Reading(epoch, criterion, levels.frame, steady_s, channel, floor_db, noise_db, tones_db)
 
-    def _judge(self, reading: Reading, levels: Levels, curve: Curve | None) -> tuple[_Loss, str | None]:
-        healthy, fmt = np.flatnonzero(np.isfinite(levels.floor_db)), reading.epoch.format
-        lost = healthy[self._masking.lost[healthy]]
+    def _judge(self, reading: Reading, healthy: list[int], curve: Curve | None) -> tuple[_Loss, str | None]:
+        lost, fmt = [index for index in healthy if self._masking[index].lost], reading.epoch.format
         # The profile says how many hydrophones must hear. A cable needs many, and always has noisy ones.
         each_counts = fmt.medium == "water" and len(self._floor.channels) == fmt.channels
         masked = len(lost) == len(healthy) if each_counts else len(lost) > len(healthy) / 2
         if not masked and (complaint := self._unheard(reading, curve)):
             return _Loss(masked=True), complaint
-        if not masked and not (each_counts and len(lost)):
+        if not masked and not (each_counts and lost):
             return _Loss(), None
-        rise_db = np.sort(self._masking.rises_db[lost])[len(lost) // 2]
-        channels = () if masked else tuple(lost.tolist())
+        rise_db = sorted(self._masking[index].risen_db for index in lost)[len(lost) // 2]
+        channels = () if masked else tuple(lost)
         where = f" on channel {', '.join(map(str, channels))}" if channels else ""
         change = f"{rise_db:.0f} dB above" if rise_db > 0 else f"{-rise_db:.0f} dB under"
         advice = "" if rise_db > 0 else "; check the hydrophone, its cable and its power"
         complaint = f"noise{where} is {change} the recent quiet{advice}"
-        return _Loss(masked, bool(rise_db < 0), channels), complaint
+        return _Loss(masked, rise_db < 0, channels), complaint
 
     def _unheard(self, reading: Reading, curve: Curve | None) -> str | None:
         """What the trials show that the floor does not, such as a tone on the calls' own pitch."""
         if curve is None:
             return None
-        if np.interp(LOUD_DB, curve.snr_db, curve.recall) < LEAST_LOUD_RECALL:
+        if curve.recall_at(LOUD_DB) < LEAST_LOUD_RECALL:
             return f"injected calls are not heard, even {LOUD_DB:g} dB above the noise"
-        half_db = np.interp([0.5], curve.recall, curve.snr_db)
+        half_db = curve.half_db
         self._needed.update(reading.steady_s, reading.floor_db + half_db, reading.noise_db + half_db)
-        if self._needed.lost[0]:
-            return f"calls must be {self._needed.rises_db[0]:.0f} dB louder than before to be heard"
+        if self._needed.lost:
+            return f"calls must be {self._needed.risen_db:.0f} dB louder than before to be heard"
         if (limit_db := self._limits.level_db) is None:
             return None
         snr_db, margin_db = curve.snr_at(HEARD_SHARE), RECOVERY_DB * self._loss.masked
@@ -183,5 +189,5 @@ class Ear:
             recall=np.interp(snrs_db, curve.snr_db, curve.recall).round(3).tolist() if curve else [],
             trials=curve.trials if curve else 0,
             noise_db=round(noise_db, 1),
-            quiet_db=[None if math.isnan(db) else round(db, 1) for db in self._masking.quiet_db.tolist()],
+            quiet_db=[None if math.isnan(one.quiet_db) else round(one.quiet_db, 1) for one in self._masking],
         )

@@ -26,10 +26,10 @@ def readings(samples, rate_hz=RATE, band_hz=FIN_HZ, step=2500):
 
 
 def masked_seconds(samples, rate_hz=RATE, band_hz=FIN_HZ, step=2500):
-    masking, times_s = Masking(1, 18, floor_of(rate_hz, band_hz).converter_db), []
+    masking, times_s = Masking(18, floor_of(rate_hz, band_hz).converter_db), []
     for levels in readings(samples, rate_hz, band_hz, step):
-        masking.update(levels.frame / rate_hz, levels.floor_db, levels.median_db)
-        times_s += [levels.frame / rate_hz] * bool(masking.lost[0])
+        masking.update(levels.frame / rate_hz, levels.floor_db.item(), levels.median_db.item())
+        times_s += [levels.frame / rate_hz] * masking.lost
     return times_s
 
 
@@ -43,6 +43,15 @@ def test_the_level_is_the_power_in_the_band(rate_hz, band_hz):
 
 def test_readings_do_not_depend_on_the_blocks():
     assert readings(noise(60), step=17) == readings(noise(60), step=10_000)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("wild", [1e300, -3e38, np.inf])
+def test_a_few_wild_samples_are_read_as_faulty_ones(wild):
+    samples, faulty = noise(60), noise(60)
+    samples[::400], faulty[::400] = wild, np.nan
+    assert readings(samples) == readings(faulty)
+    assert readings(samples)[-1].median_db == pytest.approx(readings(noise(60))[-1].median_db, abs=1)
 
 
 def test_a_ship_masks_soon_and_for_as_long_as_it_stays():
