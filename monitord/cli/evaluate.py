@@ -10,6 +10,7 @@ from monitord.cli.output import add_json_flag, print_json
 from monitord.cli.ranges import bounded
 from monitord.cli.scores import print_scores
 from monitord.errors import UsageError
+from monitord.offline.evaluate.mixing import Mixing
 from monitord.offline.evaluate.places import USUAL_TOLERANCE, Tolerance
 from monitord.offline.evaluate.scoring import Outcome
 from monitord.offline.evaluate.study import Study
@@ -59,6 +60,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     repeated("--mix-calls", "TABLE", "mix in the real calls that this table marks, not synthetic ones", Path)
     repeated("--mix-label", "NAME", "a label that marks those calls")
     parser.add_argument(
+        "--mix-from",
+        choices=("band", "level_db"),
+        default="band",
+        help="what --mix-db counts from: the noise in each call's band (default), "
+        "or the level that the daemon says it hears 90 %% of the time",
+    )
+    parser.add_argument(
+        "--mix-repeats",
+        metavar="N",
+        type=bounded(int, 1, 100),
+        default=1,
+        help="mix fresh calls into each recording this many times, for a surer recall",
+    )
+    parser.add_argument(
         "--seed", type=bounded(int, 0, 2**32), default=0, help="for mixing and for the bootstrap"
     )
     add_json_flag(parser)
@@ -82,16 +97,17 @@ def _evaluate(args: argparse.Namespace, study: Study) -> None:
         _report(args, study, study.outcomes(), {})
         return
     draw = study.real_calls(args.mix_calls, args.mix_label, args.label_column) if args.mix_calls else None
-    for snr_db in args.mix_db:
+    mixers = study.mixers(Mixing(draw or study.example, args.seed, args.mix_repeats, args.mix_from != "band"))
+    mixed = {"mixed_calls": "real" if draw else "synthetic", "mixed_from": args.mix_from}
+    for above_db in args.mix_db:
         with TemporaryDirectory() as folder:
-            outcomes = study.mixed_outcomes(draw or study.example, snr_db, args.seed, Path(folder))
-            _report(
-                args, study, outcomes, {"mixed_db": snr_db, "mixed_calls": "real" if draw else "synthetic"}
-            )
+            outcomes = study.mixed_outcomes(mixers, above_db, Path(folder))
+            _report(args, study, outcomes, {"mixed_db": above_db, **mixed})
 
 
 def _check(args: argparse.Namespace) -> None:
-    if (args.mix_calls or args.mix_label) and not args.mix_db:
+    mixes = args.mix_calls or args.mix_label or args.mix_repeats > 1 or args.mix_from != "band"
+    if mixes and not args.mix_db:
         raise UsageError("say with --mix-db how loud the mixed calls are")
     if not all(abs(level) <= _MIX_RANGE_DB for level in args.mix_db):
         raise UsageError(f"--mix-db lies between -{_MIX_RANGE_DB} and {_MIX_RANGE_DB}")
@@ -124,7 +140,7 @@ def _report(args: argparse.Namespace, study: Study, outcomes: list[Outcome], mix
 
 
 def _errors(study: Study, outcomes: Sequence[Outcome]) -> Iterator[Message]:
-    for recording, outcome in zip(study.recordings, outcomes, strict=True):
+    for recording, outcome in study.with_recordings(outcomes):
         head = {"schema": 1, "file": str(recording.path)}
         for call in outcome.missed:
             yield {"type": "miss", **head, **_fields(vars(call), "label")}

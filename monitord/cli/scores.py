@@ -23,6 +23,8 @@ def print_scores(choice: Choice, results: list[Message]) -> None:
         print(plain(line))
     print()
     header = ["By call", "Heard", "Recall %", "Precision %", "False", "Call-free h", "False/h", "At most"]
+    if "predicted_recall" in total:
+        header.insert(3, "Predicted %")
     print_table(header, map(_by_call, results))
     print()
     print_table(
@@ -64,7 +66,9 @@ def _preamble(choice: Choice, total: Message) -> Iterator[str]:
     amount = f"{total['files']} files, {total['hours']:.3f} h"
     yield f"{total['detector']} at threshold {total['threshold']:g}: {amount}"
     if "mixed_db" in total:
-        yield f"Simulated: {total['mixed_calls']} calls mixed in at {total['mixed_db']:g} dB in their band"
+        base = "in their band" if total["mixed_from"] == "band" else "from level_db"
+        yield f"Simulated: {total['mixed_calls']} calls mixed in at {total['mixed_db']:g} dB {base}"
+        yield "Predicted: the recall that the daemon's hearing records give for those levels"
     else:
         for kind, names in (
             ("Calls", choice.calls),
@@ -86,11 +90,13 @@ def _share(result: Message, name: str, digits: int = 1) -> str | None:
 
 
 def _by_call(result: Message) -> list[object]:
+    predicted = [result["predicted_recall"]] if "predicted_recall" in result else []
     rates = result["false_per_hour"], result["false_per_hour_upper"]
     return [
         result["group"] or "all",
         f"{result['heard']}/{result['calls']}",
         _share(result, "recall"),
+        *(None if share is None else f"{100 * share:.1f}" for share in predicted),
         _share(result, "precision"),
         result["false"],
         f"{result['call_free_hours']:.3f}",

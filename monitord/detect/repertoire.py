@@ -13,6 +13,8 @@ SIGMAS = 6.4
 """A default threshold lies this far into the tail of steady noise's scores."""
 _TONE_SIGMAS = 7.5
 """Distant ships leave faint lines that whitening is too coarse to remove."""
+_FIN_PULSES = {(23, 18, 1.1): 0.4, (29, 16.5, 1.1): 0.3, (38, 15, 1.15): 0.2, (22, 16, 0.65): 0.1}
+"""From and to Hz, seconds, and share: Atlantic, Pacific and Antarctic pulses, and short backbeats."""
 
 
 def sweep(hz: np.ndarray, rate_hz: float) -> np.ndarray:
@@ -38,8 +40,10 @@ def _between(start_hz: float, end_hz: float, seconds: float, rate_hz: float) -> 
 
 
 def _fin(rate_hz: float, rng: np.random.Generator) -> np.ndarray:
-    start_hz, end_hz = [(23, 18), (28, 17), (32, 17)][rng.integers(3)] + rng.uniform(-1, 1, 2)
-    hz = _between(start_hz, end_hz, rng.uniform(0.8, 1.2), rate_hz)
+    kinds, shares = list(_FIN_PULSES), list(_FIN_PULSES.values())
+    *ends_hz, seconds = kinds[rng.choice(len(kinds), p=shares)]
+    start_hz, end_hz = ends_hz + rng.uniform(-1, 1, 2)
+    hz = _between(start_hz, end_hz, seconds * rng.uniform(0.85, 1.15), rate_hz)
     return sweep(hz, rate_hz) * taper(len(hz)) ** 2
 
 

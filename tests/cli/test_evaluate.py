@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from monitord.offline.evaluate.mixing import RealCalls, mix
+from monitord.detect.presets import lookup
+from monitord.offline.evaluate.mixing import Mixer, Mixing, RealCalls
 from monitord.offline.evaluate.truth import Truth
 from monitord.offline.labels import read_labels
 from monitord.stream.sweeps import sweep
@@ -75,15 +76,37 @@ def test_loud_mixed_calls_are_heard_and_faint_ones_are_not(survey, tmp_path_fact
     faint, loud = evaluate(noise, "--mix-db", -15, "--mix-db", 25, "--json", *calls).messages("evaluation")
     assert faint["calls"] == loud["calls"] >= 10
     assert faint["recall"] < 0.15 < 0.85 < loud["recall"]
-    assert loud["mixed_calls"] == ("real" if real else "synthetic")
+    assert faint["predicted_recall"] < 0.15 < 0.85 < loud["predicted_recall"]
+    assert (loud["mixed_calls"], loud["model_labelled"]) == ("real" if real else "synthetic", real)
+
+
+def test_the_hearing_record_predicts_the_recall_of_calls_mixed_in_below_its_level(tmp_path):
+    """The noise holds a pulse of its own, which is one false alert however often it is used."""
+    noise = record(tmp_path / "sea.wav", [30])
+    options = ["--mix-from", "level_db", "--mix-db", -4, "--mix-repeats", 10, "--json"]
+    [total] = evaluate(noise, *options).messages("evaluation")
+    assert (total["files"], total["hours"], total["false"]) == (1, pytest.approx(1 / 60), 1)
+    assert total["calls"] > 100
+    assert 0.2 < total["recall"] < 0.85
+    assert total["predicted_recall"] == pytest.approx(total["recall"], abs=0.1)
+
+
+def test_a_short_clip_gets_a_prediction_and_silence_gets_none(tmp_path, caplog):
+    clip = evaluate(record(tmp_path / "clip.wav", [], seconds=8), "--mix-db", 30)
+    assert (clip.code, "Predicted %" in clip.out, "no recall is predicted" in caplog.text) == (0, True, False)
+    soundfile.write(tmp_path / "dead.wav", np.zeros(8 * RATE), RATE)
+    dead = evaluate(tmp_path / "dead.wav", "--mix-db", 30, "--json")
+    assert (dead.messages()[-1]["predicted_recall"], "no recall is predicted" in caplog.text) == (None, True)
+    refused = evaluate(tmp_path / "dead.wav", "--mix-db", 0, "--mix-from", "level_db")
+    assert (refused.code, "no level_db to mix from" in refused.err) == (1, True)
 
 
 def test_a_mixed_call_has_the_stated_level(survey):
     north = survey / "north_20240101T000000Z.wav"
     draw = RealCalls({north: read_labels(survey / "labels_model.csv")[:2]}, (15, 30), 2.0)
     noise = record(survey / "quiet.wav", [], seconds=120)
-    truth = mix(noise, Truth(), draw, 12, np.random.default_rng(0), survey / "mixed.w64")
-    added = soundfile.read(survey / "mixed.w64")[0] - soundfile.read(noise)[0]
+    [(mixed, truth)] = Mixer(noise, Truth(), lookup("fin-20hz"), Mixing(draw), 0).copies(12, survey)
+    added = soundfile.read(mixed)[0] - soundfile.read(noise)[0]
     levels_db = []
     for call in truth.calls:
         power = np.mean(added[round(call.start_s * RATE) : round(call.end_s * RATE)] ** 2)
@@ -96,6 +119,7 @@ def test_a_mixed_call_has_the_stated_level(survey):
     ("table", "args", "code", "cause"),
     [
         ("", ["--label", "fin_21hz"], 2, "nearest is 'fin_20hz'"),
+        ("", ["--mix-repeats", "3"], 2, "say with --mix-db"),
         ("", ["--only", "east*"], 2, "leave no recording"),
         ("", ["--sheet", "nowhere/sheet.png"], 2, "folder that exists"),
         ("other.wav,1,2,fin", [], 1, "no label is of these recordings"),

@@ -1,8 +1,10 @@
 """Copies of noise recordings with calls mixed in at a stated level."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import soundfile
@@ -11,7 +13,9 @@ from scipy import fft
 from scipy.ndimage import uniform_filter
 
 from monitord.detect.injection import Draw, Wave, place
+from monitord.detect.spec import DetectorSettings
 from monitord.errors import InputError, UsageError
+from monitord.offline.evaluate.forecast import forecast
 from monitord.offline.evaluate.truth import Truth, span
 from monitord.offline.labels import Label
 from monitord.sources.catalogue import read_whole
@@ -24,6 +28,10 @@ _MARGIN_S = 0.25
 _WIDE_BINS = 50
 _LEAST_CALL_S = 0.1
 """If most of a label's energy comes within this time, a ping or a knock has drowned the call."""
+_NOTHING = 1e-80
+_NO_FORECAST = "hearing could not be measured, as in silence, unbroken alerts or a model with no voice"
+
+log = logging.getLogger(__name__)
 
 
 def first_channel(path: Path) -> tuple[np.ndarray, float]:
@@ -39,6 +47,7 @@ class RealCalls:
 
     def __init__(self, labels: dict[Path, list[Label]], band_hz: Sequence[float], longest_s: float) -> None:
         self.calls: list[tuple[np.ndarray, float]] = []
+        self.model_labelled = any(label.model_labelled for group in labels.values() for label in group)
         for path, group in labels.items():
             if group:
                 samples, rate_hz = first_channel(path)
@@ -103,7 +112,7 @@ def noise_power(samples: np.ndarray, rate_hz: float, frame: int, band_hz: tuple[
         np.sin(np.pi * np.minimum(np.minimum(np.arange(second), np.arange(second)[::-1]) / second * 2, 0.5))
         ** 2
     )
-    seconds = near[: len(near) // second * second].reshape(-1, second)
+    seconds = np.nan_to_num(near[: len(near) // second * second], posinf=0, neginf=0).reshape(-1, second)
     spectra = fft.rfft((seconds - seconds.mean(axis=1, keepdims=True)) * window.astype(np.float32))
     centre_hz = sum(band_hz) / 2
     low_hz, high_hz = min(band_hz[0], 0.885 * centre_hz), max(band_hz[1], 1.115 * centre_hz)
@@ -112,19 +121,78 @@ def noise_power(samples: np.ndarray, rate_hz: float, frame: int, band_hz: tuple[
     return float(np.median(density)) * (high_hz - low_hz)
 
 
-def mix(path: Path, truth: Truth, draw: Draw, snr_db: float, rng: np.random.Generator, out: Path) -> Truth:
-    """Write the mixture to `out`, and return its labels. Calls that were there already are ignored."""
-    noise, rate_hz = first_channel(path)
-    samples, calls, tails = noise.copy(), [], []
-    own = truth.calls + truth.ignored + truth.untimed
-    for frame, wave in place(lambda: draw(rate_hz, rng), len(noise), rate_hz, [*map(span, own)], rng):
-        power = noise_power(noise, rate_hz, frame, wave.band_hz) * 10 ** (snr_db / 10)
-        samples[frame : frame + len(wave.samples)] += np.sqrt(power) * wave.samples
-        start_s, end_s = ((frame + edge) / rate_hz for edge in wave.core)
-        calls.append(Label(out.name, start_s, end_s, *wave.band_hz, "mixed in", truth.session, False, out))
-        tails.append(replace(calls[-1], start_s=frame / rate_hz, end_s=(frame + len(wave.samples)) / rate_hz))
-    # Loud calls must not run into the rail, where they would count as clipped.
-    if np.nanmax(np.abs(samples)) > max(np.nanmax(np.abs(noise)), 0.9):
-        samples *= 0.9 / np.nanmax(np.abs(samples))
-    soundfile.write(out, samples, round(rate_hz), "FLOAT")
-    return replace(truth, calls=calls, ignored=own + tails, untimed=[])
+@dataclass(frozen=True)
+class Mixing:
+    draw: Draw
+    seed: int = 0
+    repeats: int = 1
+    from_level: bool = False
+    """Levels count from the hearing record's `level_db`, and not from the noise in each call's band."""
+
+
+@dataclass
+class MixedTruth(Truth):
+    chances: list[float | None] = field(default_factory=list)
+    """Of each call: how likely the daemon's hearing record says that it is to be heard."""
+
+
+class Mixer:
+    """Makes copies of one recording. A seed puts the calls in the same places at every level."""
+
+    def __init__(self, path: Path, truth: Truth, spec: DetectorSettings, mixing: Mixing, number: int) -> None:
+        self._path, self._truth, self._mixing = path, truth, mixing
+        self._seed = [mixing.seed, number]
+        seed = int(np.random.default_rng(self._seed).integers(2**31))
+        self._forecast = forecast(*first_channel(path), spec, mixing.repeats, seed)
+        if not self._forecast.promises and mixing.from_level:
+            raise InputError(f"{path}: {_NO_FORECAST}, so there is no level_db to mix from")
+
+    def copies(self, above_db: float, folder: Path) -> Iterator[tuple[Path, MixedTruth]]:
+        """Each repeat's file under `folder`, and its labels. Calls that were there already are ignored."""
+        noise, rate_hz = first_channel(self._path)
+        for lap in range(self._mixing.repeats):
+            out = folder / str(lap) / f"{self._path.stem}.w64"
+            out.parent.mkdir(parents=True, exist_ok=True)
+            samples, truth = self._mix(noise, rate_hz, above_db, lap, out)
+            # Loud calls must not run into the rail, where they would count as clipped.
+            if np.nanmax(np.abs(samples)) > max(np.nanmax(np.abs(noise)), 0.9):
+                samples *= 0.9 / np.nanmax(np.abs(samples))
+            soundfile.write(out, samples, round(rate_hz), "FLOAT")
+            if lap:
+                # The same noise again is no more evidence about false alerts.
+                truth.ignored.append(Label(out.name, None, None, None, None, "repeat", "", False, out))
+            elif None in truth.chances:
+                log.warning("%s: %s, so no recall is predicted", self._path, _NO_FORECAST)
+            yield out, truth
+
+    def _mix(
+        self, noise: np.ndarray, rate_hz: float, above_db: float, lap: int, out: Path
+    ) -> tuple[np.ndarray, MixedTruth]:
+        draw, rng = self._mixing.draw, np.random.default_rng(self._seed + [lap] * bool(lap))
+        own = self._truth.calls + self._truth.ignored + self._truth.untimed
+        by_model = self._truth.model_labelled or (isinstance(draw, RealCalls) and draw.model_labelled)
+        samples, truth = noise.copy(), MixedTruth([], own, [], self._truth.session, by_model)
+        busy = [*map(span, own), *self._forecast.alerts_s]
+        for frame, wave in place(lambda: draw(rate_hz, rng), len(noise), rate_hz, busy, rng):
+            promise = self._forecast.at(frame / rate_hz, lap)
+            if promise and self._mixing.from_level:
+                level_db = promise.level_db + above_db
+            else:
+                level_db = (
+                    10 * np.log10(noise_power(noise, rate_hz, frame, wave.band_hz) or _NOTHING) + above_db
+                )
+            samples[frame : frame + len(wave.samples)] += 10 ** (level_db / 20) * wave.samples
+            start_s, end_s = ((frame + edge) / rate_hz for edge in wave.core)
+            call = Label(out.name, start_s, end_s, *wave.band_hz, "mixed in", truth.session, False, out)
+            truth.calls.append(call)
+            truth.chances.append(promise.chance(level_db) if promise else None)
+            tail_s = (frame + len(wave.samples)) / rate_hz
+            truth.ignored.append(replace(call, start_s=frame / rate_hz, end_s=tail_s))
+        return samples, truth
+
+
+def predicted_recall(truths: Iterable[MixedTruth]) -> float | None:
+    """None unless every call has a prediction, since it stands beside the recall of them all."""
+    chances = [chance for truth in truths for chance in truth.chances]
+    known = [chance for chance in chances if chance is not None]
+    return fmean(known) if known and len(known) == len(chances) else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitord.detect.injection import Draw, Wave, example_wave
 from monitord.errors import InputError, UsageError
-from monitord.offline.evaluate.mixing import RealCalls, mix
+from monitord.offline.evaluate.mixing import MixedTruth, Mixer, Mixing, RealCalls, predicted_recall
 from monitord.offline.evaluate.scoring import TOLERANCE_S, Outcome, figures
 from monitord.offline.evaluate.trial import GROUPS, Trial, find_recordings
 from monitord.offline.evaluate.truth import Choice, Truth, span, tables_beside
@@ -94,27 +94,46 @@ class Study:
         longest_s = max(len(self.example(rate_hz, rng).samples) for _ in range(8)) / rate_hz
         return RealCalls(calls, self.criterion.settings["band_hz"], longest_s + 0.5)
 
-    def mixed_outcomes(self, draw: Draw, snr_db: float, seed: int, folder: Path) -> list[Outcome]:
-        """The outcomes of copies in `folder`, with calls mixed in. A seed puts them in the same places."""
-        outcomes: list[Outcome] = []
-        for number, recording in enumerate(self.recordings):
-            out = folder / str(number) / f"{recording.path.stem}.w64"
-            out.parent.mkdir(exist_ok=True)
-            rng = np.random.default_rng([seed, number])
-            truth = mix(recording.path, self.truths[recording.path], draw, snr_db, rng, out)
-            outcomes += Trial(self.trial.spec).outcomes(find_recordings([out]), {out: truth})
-        return outcomes
+    def mixers(self, mixing: Mixing) -> list[Mixer]:
+        """One for each recording, which has heard it as the daemon would."""
+        return [
+            Mixer(recording.path, self.truths[recording.path], self.trial.spec, mixing, number)
+            for number, recording in enumerate(self.recordings)
+        ]
+
+    def mixed_outcomes(self, mixers: Sequence[Mixer], above_db: float, folder: Path) -> list[Outcome]:
+        """The outcomes of copies in `folder`, with calls mixed in."""
+        return [
+            outcome
+            for number, mixer in enumerate(mixers)
+            for out, truth in mixer.copies(above_db, folder / str(number))
+            for outcome in Trial(self.trial.spec).outcomes(find_recordings([out]), {out: truth})
+        ]
+
+    def with_recordings(self, outcomes: Sequence[Outcome]) -> Iterator[tuple[Recording, Outcome]]:
+        """A recording has several outcomes in a row where calls were mixed into it repeatedly."""
+        repeats = len(outcomes) // len(self.recordings)
+        return zip((one for one in self.recordings for _ in range(repeats)), outcomes, strict=True)
 
     def results(self, outcomes: Sequence[Outcome], seed: int = 0) -> Iterator[Message]:
         """The figures of each group, and last those of all."""
         groups: dict[str, list[Outcome]] = defaultdict(list)
-        for recording, outcome in zip(self.recordings, outcomes, strict=True):
+        for recording, outcome in self.with_recordings(outcomes):
             groups[self._grouping(recording, outcome.truth)].append(outcome)
         head = {"type": "evaluation", "schema": 1, "detector": self.criterion.name}
         head["threshold"] = self.criterion.settings["threshold"]
+        repeats = len(outcomes) // len(self.recordings)
+
+        def result(name: str | None, chosen: list[list[Outcome]]) -> Message:
+            found: Message = {**head, "group": name, **figures(chosen, seed)}
+            if mixed := [one.truth for group in chosen for one in group if isinstance(one.truth, MixedTruth)]:
+                found |= {"files": found["files"] // repeats, "hours": found["hours"] / repeats}
+                found["predicted_recall"] = predicted_recall(mixed)
+            return found
+
         if len(groups) > 1:
-            yield from ({**head, "group": name, **figures([groups[name]], seed)} for name in sorted(groups))
-        yield {**head, "group": None, **figures(list(groups.values()), seed)}
+            yield from (result(name, [groups[name]]) for name in sorted(groups))
+        yield result(None, list(groups.values()))
 
     def curve(self) -> list[Message]:
         """The figures at a range of thresholds, from one more search at the lowest of them."""
