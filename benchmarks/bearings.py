@@ -6,10 +6,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
+from scipy.special import ndtr
 
 from benchmarks.evaluation import error_cells, evaluate, write_labels
 from monitord.cli.output import print_table
-from monitord.sources.sea import VOICES
+from monitord.sources.sea import SOUND_M_S, VOICES
 from monitord.sources.simulated import SimulatedSettings
 
 SNR_DB = 10
@@ -56,6 +57,18 @@ def record(
     (folder / "array.toml").write_text(f"{source}array.elements_m = {elements_m}\n")
 
 
+def best_share(kind: str, rate_hz: int, spacing_m: float) -> float:
+    """The share within 3 degrees at the Cramer-Rao bound, for one who knows the call's waveform."""
+    voice = VOICES[kind]
+    wave = voice.wave(rate_hz)
+    power, hz = np.abs(np.fft.rfft(wave)) ** 2, np.fft.rfftfreq(len(wave), 1 / rate_hz)
+    energy = 10 ** (SNR_DB / 10) * 2 * (voice.high_hz - voice.low_hz) * len(wave) / rate_hz
+    delays_s = spacing_m * (np.arange(4) - 1.5) / SOUND_M_S
+    cosine_error = (energy * np.average((2 * np.pi * hz) ** 2, weights=power) * (delays_s @ delays_s)) ** -0.5
+    early, true, late = (np.cos(np.radians(np.linspace(20, 160, 141) + side)) for side in (-3, 0, 3))
+    return float(np.mean(ndtr((early - true) / cosine_error) - ndtr((late - true) / cosine_error)))
+
+
 def measure(
     seed: int, detector: str, kind: str, rate_hz: int, every_s: int, spacing_m: float, count: int
 ) -> list[object]:
@@ -65,7 +78,8 @@ def measure(
         total = evaluate(folder, detector, "--config", str(folder / "array.toml"))
     bearing = total["bearing"]
     counts = (f"{bearing[key]}/{bearing['calls']}" for key in ("placed", "within"))
-    return [detector, spacing_m, *counts, total["false"] + total["extra"], *error_cells(bearing, 1)]
+    bound = f"{best_share(kind, rate_hz, spacing_m):.1%}"
+    return [detector, spacing_m, *counts, bound, total["false"] + total["extra"], *error_cells(bearing, 1)]
 
 
 if __name__ == "__main__":
@@ -73,5 +87,14 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     print(f"Calls at {SNR_DB} dB in band, from 20 to 160 degrees on either side")
-    header = ["Detector", "Spacing, m", "Placed", "Within 3", "Other alerts", "Error, deg", "Within stated"]
+    header = [
+        "Detector",
+        "Spacing, m",
+        "Placed",
+        "Within 3",
+        "At best",
+        "Other alerts",
+        "Error",
+        "Within stated",
+    ]
     print_table(header, (measure(args.seed, *case) for case in CASES))

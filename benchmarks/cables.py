@@ -1,5 +1,6 @@
 """Simulated cables, with other calls, noise and confusers than those of the tests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -125,10 +126,17 @@ def add_common_noise(noise: np.ndarray, rng: np.random.Generator) -> None:
     noise += np.outer(gains.astype(np.float32), common.astype(np.float32))
 
 
-def add_noisy_stretches(noise: np.ndarray, rng: np.random.Generator) -> None:
-    """Four stretches of 100 m to 2 km with gusts in the calls' band, shared by their channels or not."""
+def add_noisy_stretches(noise: np.ndarray, rng: np.random.Generator, near: Sequence[Whale] = ()) -> None:
+    """Stretches of 100 m to 2 km with gusts in the calls' band, shared by their channels or not.
+
+    Four lie anywhere, or else the middle of one lies within 1.5 km of each whale.
+    """
+    counts, firsts = rng.integers(3, 64, len(near) or 4), rng.integers(0, CHANNELS - 64, 4)
+    if near:
+        middles_m = [whale.position_m + rng.uniform(-1500, 1500) for whale in near]
+        firsts = np.clip(np.divide(middles_m, SPACING_M) - counts / 2, 0, CHANNELS - 64).astype(int)
     sections = signal.butter(2, (14, 30), "bandpass", fs=RATE_HZ, output="sos")
-    for first, count in zip(rng.integers(0, CHANNELS - 64, 4), rng.integers(3, 64, 4), strict=True):
+    for first, count in zip(firsts, counts, strict=True):
         gusts = np.interp(np.arange(FRAMES), np.linspace(0, FRAMES, 90), rng.exponential(1, 90) ** 2)
         strum = signal.sosfilt(sections, rng.normal(size=(rng.choice([1, count]), FRAMES)))
         noise[first : first + count] += 10 ** rng.uniform(0, 1.3) * gusts * strum

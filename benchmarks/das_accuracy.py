@@ -23,6 +23,7 @@ class Scene:
     disturb: Callable[[np.ndarray, np.random.Generator], None] | None = None
     real_noise: bool = False
     rough: bool = False
+    stretch_at_each: bool = False
 
     def minute(
         self, rng: np.random.Generator, record: np.ndarray | None = None
@@ -35,6 +36,8 @@ class Scene:
             cables.add_call(samples, whale, self.score, rng, bed)
         if self.disturb:
             self.disturb(samples, rng)
+        if self.stretch_at_each:
+            cables.add_noisy_stretches(samples, rng, whales)
         return samples, whales
 
 
@@ -45,10 +48,12 @@ SCENES = {
     "two at once": Scene(at_once=2),
     "among knocks": Scene(disturb=cables.add_knocks),
     "among noisy stretches": Scene(disturb=cables.add_noisy_stretches),
+    "a noisy stretch at each call": Scene(stretch_at_each=True),
     "under common noise": Scene(disturb=cables.add_common_noise),
     "on a rough bed": Scene(rough=True),
     "in real fibre noise": Scene(real_noise=True),
     "noise alone": Scene(at_once=0),
+    "noisy stretches alone": Scene(at_once=0, disturb=cables.add_noisy_stretches),
     "real fibre noise alone": Scene(at_once=0, real_noise=True),
 }
 

@@ -20,6 +20,7 @@ from monitord.detect.peaks import PeakDetector
 from monitord.detect.pulses import PulseJudge, PulseRules
 from monitord.detect.repertoire import BANKS, SIGMAS
 from monitord.detect.spec import ArraySettings, DetectorSettings
+from monitord.detect.stretches import StretchRules
 from monitord.detect.strum import StrumRules
 from monitord.detect.tones import ToneJudge, ToneRules
 from monitord.detect.votes import VoteRules
@@ -207,8 +208,9 @@ def _by_moveout(search: _Search, threshold: float | None, layout: Layout) -> dic
         "freedom": round(freedom, 1),
         "noise_occupancy": round(min(max(tries * tail, 0.002), 0.3), 4),
         "votes": asdict(VoteRules()),
-        "stack": asdict(StackRules(search.lone_score(segment, 1))),
+        "stack": asdict(StackRules(search.lone_score(segment, 1), clear_curve=1.7)),
         "join": asdict(JoinRules()),
+        "stretches": asdict(StretchRules()),
     }
     if common := common_rules(layout.positions_m, whitening, rate_hz * stride):
         moveout["common"] = asdict(common)

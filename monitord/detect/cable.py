@@ -32,6 +32,8 @@ _CHAIN = 4
 """A call's votes stay spent in the next step, but for one step in so many, which bounds the lead-in."""
 _OWN_M = 2500.0
 """A source farther along the cable than this from a nominee is left to a nominee of its own."""
+_RETRIED = 5
+"""The most templates that are tried beside a noisy stretch."""
 
 
 @dataclass(frozen=True)
@@ -218,12 +220,23 @@ class CableDetector(Matcher):
         guess, origin_s = self._guess(nominee, self._before), (frame - self._before) / self.rate_hz
         first = len(self._events)
         yield from self._judge(field, guess, origin_s)
+        if not self._stretches or (shaken := shaken_cells(field, self._stretches)) is None:
+            return
+        calm = field.deaf_at(shaken)
+        for index, event in enumerate(self._events[first:], first):
+            track = replace(event.fit.track, time_s=event.fit.track.time_s - origin_s)
+            if not event.fit.set_aside and calm.sigmas(track).sum() < self._stretches.calm_sigmas:
+                self._events[index] = replace(event, fit=replace(event.fit, set_aside="noisy stretch"))
         # A noisy stretch raises the bar for a call beside it, and pulls its fit. So look again without it.
         verdicts = {event.fit.set_aside for event in self._events[first:]}
-        if self._stretches and verdicts != {None} and "impulse" not in verdicts:
-            shaken = shaken_cells(field, self._stretches)
-            if shaken is not None:
-                yield from self._judge(field.deaf_at(shaken), guess, origin_s, calls_only=True)
+        if verdicts == {None} or "impulse" in verdicts:
+            return
+        # The stretch chose the template too. If that shows half a front, another may show a whole one.
+        if calm.roughly(guess)[0] >= self._stacking.sigmas / 2:
+            probes = self._probes[:: math.ceil(len(self._probes) / _RETRIED)]
+            fields = (Field(calm.samples, calm.along_m, probe).deaf_at(shaken) for probe in probes)
+            calm = max(fields, key=lambda field: field.roughly(guess)[0])
+            yield from self._judge(calm, guess, origin_s, calls_only=True)
 
     def _judge(
         self, field: Field, guess: Track, origin_s: float, calls_only: bool = False
@@ -252,7 +265,9 @@ class CableDetector(Matcher):
             decided = other.step < event.step - self._delay or later_s > rules.same_time_s
             if not decided and (other.rank <= event.rank or later_s < -rules.same_time_s):
                 continue
-            if other.fit.set_aside and not fit.set_aside:
+            if (other.fit.set_aside and not fit.set_aside) or (
+                event.removed_score and not other.fit.set_aside
+            ):
                 continue
             near_m = rules.same_place_m + np.hypot(fit.errors_m[0], other.fit.errors_m[0])
             near = abs(event.position_m - other.position_m) <= near_m

@@ -23,8 +23,12 @@ _LEAST_CHANNELS = 32
 _PARTS = 4
 _SAMPLED = 64
 """Channels that tell whether there is anything to take out."""
+_LEAST_STEADY = 4
+"""More windows than a knock fills."""
 _FAINT = 0.005
 """Common power, over a channel's own, that those cannot tell from none."""
+_RESOLVED = 1e-5
+"""The least share of a channel's energy that a fit in float32 can be known to leave."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class CommonRules:
     """How far a channel's gain is expected to lie from 1, where the samples say little."""
     burst: float = 4.0
     """The rise in common power, from one window to the next but one, that makes a knock."""
+    memory: int = 16
+    """Where half of so many windows agreed, the noise is still there under a loud call that hides it."""
 
 
 def common_rules(positions_m: np.ndarray, whitening: Whitening, rate_hz: float) -> CommonRules | None:
@@ -86,7 +92,7 @@ class _Hop:
 class Canceller:
     def __init__(self, rules: CommonRules, positions_m: np.ndarray, stride: int) -> None:
         self._rules, self._stride = rules, stride
-        self.lead_in_frames = 5 * rules.hop
+        self.lead_in_frames = (rules.memory + 3) * rules.hop
         self.bursts: list[Burst] = []
         """For the caller to take. Each is here before any of its frames is put out."""
         count = min(_SAMPLED, len(positions_m) // _PARTS * _PARTS)
@@ -97,6 +103,7 @@ class Canceller:
         self._pieces: list[Block] = []
         self._last: _Hop | None = None
         self._levels = deque([np.inf, np.inf], 2)
+        self._agreed = deque[bool](maxlen=rules.memory)
 
     def push(self, block: Block) -> Iterator[Block]:
         """The frames that are now complete, a hop at a time."""
@@ -123,7 +130,8 @@ class Canceller:
             self._pieces = []
         window = {hop: taper for hop, taper in zip((earlier, self._last), self._tapers, strict=True) if hop}
         with np.errstate(all="ignore"):
-            if self._is_shared(list(window)):
+            self._agreed.append(self._is_shared(list(window)))
+            if self._agreed[-1] or sum(self._agreed) >= max(len(self._agreed) / 2, _LEAST_STEADY):
                 self._cancel(window)
         if earlier:
             yield (
@@ -133,7 +141,7 @@ class Canceller:
     def _is_shared(self, hops: list[_Hop]) -> bool:
         """Whether the quarters of the cable agree. Notes the common power, and any burst of it."""
         differences = np.concatenate([hop.sampled[0] for hop in hops])
-        weights, usual = _weights(np.sum([hop.sampled[1] for hop in hops], axis=0))
+        weights, quiet = _weights(np.sum([hop.sampled[1] for hop in hops], axis=0))
         shares = weights.reshape(_PARTS, -1).sum(axis=1)
         if np.count_nonzero(shares) < _PARTS - 1:
             self._levels.append(np.inf)
@@ -143,7 +151,7 @@ class Canceller:
         own, with_all = products.diagonal(), products.sum(axis=0)
         crossed, rests = with_all - own, with_all.sum() - 2 * with_all + own
         shared = bool(np.all(crossed > self._rules.agreement * np.sqrt(own * rests)))
-        level = max(crossed.sum() / (1 - shares @ shares), _FAINT * usual) / len(differences)
+        level = max(crossed.sum() / (1 - shares @ shares), _FAINT * quiet) / len(differences)
         if shared and level >= self._rules.burst * self._levels[0]:
             self.bursts.append(Burst(hops[0].block.start_frame, parts.sum(axis=1)))
         self._levels.append(level)
@@ -152,13 +160,17 @@ class Canceller:
     def _cancel(self, window: dict[_Hop, np.ndarray]) -> None:
         """`window` gives each hop's taper."""
         energies = np.sum([hop.whole[1] for hop in window], axis=0)
-        weights = _weights(energies)[0].astype(np.float32)
-        commons = {hop: (hop.whole[0] @ weights).astype(np.float64) for hop in window}
-        common = np.concatenate(list(commons.values()))
-        if not 0 < (energy := common @ common) < np.inf:
-            return
-        fitted = sum((part / energy).astype(np.float32) @ hop.whole[0] for hop, part in commons.items())
-        doubts = np.maximum(energies / energy - fitted**2, 0) / len(common) / self._rules.gain_spread**2
+        rests = energies
+        # A loud call would leak into the mean, and so onto every channel. The second round leaves it out.
+        for _ in range(2):
+            weights = _weights(rests)[0].astype(np.float32)
+            commons = {hop: (hop.whole[0] @ weights).astype(np.float64) for hop in window}
+            common = np.concatenate(list(commons.values()))
+            if not 0 < (energy := common @ common) < np.inf:
+                return
+            fitted = sum((part / energy).astype(np.float32) @ hop.whole[0] for hop, part in commons.items())
+            rests = np.maximum(energies - energy * np.square(fitted, dtype=float), _RESOLVED * energies)
+        doubts = rests / energy / len(common) / self._rules.gain_spread**2
         gains = np.where(weights > 0, 1 + (fitted - 1) / (1 + doubts), energies != 0).astype(np.float32)
         waves = {hop: hop.samples @ weights for hop in window}
         offset = np.concatenate(list(waves.values())).mean(dtype=np.float64)
@@ -170,13 +182,13 @@ class Canceller:
 
 
 def _weights(energies: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each channel's part in the mean, and the usual energy. A noisy channel counts for less."""
+    """Each channel's part in the mean, and a quiet one's energy. A noisy channel counts for less."""
     live = (energies > 0) & (energies < np.inf)
     if not len(ordered := np.sort(energies[live])):
         return np.zeros(len(energies)), 0.0
-    usual = float(ordered[len(ordered) // 2])
-    weights = np.where(live, usual / np.maximum(energies, usual), 0)
-    return weights / weights.sum(), usual
+    quiet = float(ordered[len(ordered) // 4])
+    weights = np.where(live, quiet / np.maximum(energies, quiet), 0)
+    return weights / weights.sum(), quiet
 
 
 @kernel

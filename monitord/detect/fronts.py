@@ -72,6 +72,7 @@ class Field:
         self.samples, self.along_m, self.probe = samples, along_m, probe
         self.whole: Field | None = None
         """Where other fronts have been blanked, the field with them."""
+        self._deaf: np.ndarray | None = None
         length, cells = len(probe.template), len(along_m)
         hop = int(np.clip(probe.rate_hz / (8 * probe.spread_hz), 1, length / 16))
         self.step_s, self.window_s = hop / probe.rate_hz, length / probe.rate_hz
@@ -142,7 +143,7 @@ class Field:
     def deaf_at(self, cells: np.ndarray) -> "Field":
         """The field as it would be if those cells were dead."""
         rest = copy(self)
-        rest.samples = np.where(cells, np.float32(0), self.samples)
+        rest._deaf, rest.samples = cells, np.where(cells, np.float32(0), self.samples)
         rest.excess, rest.energy = (table * ~cells[:, None] for table in (self.excess, self.energy))
         return rest
 
@@ -174,18 +175,26 @@ class Field:
         row, lag = divmod(int(sums.argmax()), _LAGS)
         return row, time_s + lag * self.step_s
 
-    def _strongest(self, guess: Track, least_sigmas: float) -> Track | None:
+    def roughly(self, guess: Track) -> tuple[float, Track]:
+        """The highest stack on a coarse grid of fronts, in standard deviations, and its front."""
         ends_m = (round(self.along_m[end] - guess.at_m, 3) for end in (0, -1))
         tracks, delays, shares = _grid(*ends_m, len(self.along_m), guess.slowness_s_m, self.step_s)
+        if self._deaf is not None:
+            shares = shares * ~self._deaf
+            shares /= np.linalg.norm(NOISE * shares, axis=1, keepdims=True)
         first, last = (round((guess.time_s + side_s) / self.step_s) for side_s in _SPAN_S)
         sums = np.empty((-(-(last - first) // _LAGS), len(tracks), _LAGS), np.float32)
         for index, part in enumerate(sums):
             _stack(self.excess, delays, first + (index + 1) * _LAGS, shares, part)
         index, row, lag = map(int, np.unravel_index(sums.argmax(), sums.shape))
-        if sums[index, row, lag] < 0.8 * least_sigmas:
-            return None
         track, time_s = tracks[row], (first + index * _LAGS + lag) * self.step_s
         track = replace(track, at_m=guess.at_m, time_s=time_s, position_m=guess.at_m + track.position_m)
+        return sums[index, row, lag], track
+
+    def _strongest(self, guess: Track, least_sigmas: float) -> Track | None:
+        sigmas, track = self.roughly(guess)
+        if sigmas < 0.8 * least_sigmas:
+            return None
         track = self._refined(track) if track.offset_m else track
         return track if self.sigmas(track).sum() >= least_sigmas else None
 

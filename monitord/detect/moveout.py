@@ -32,6 +32,8 @@ class StackRules:
     limb_sigmas: float = 3.0
     near_m: float = 3000.0
     least_span_m: float = 200.0
+    clear_curve: float | None = None
+    """A curve that beats a line by so many times the least margin needs no limbs. A near call has few."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ class Front:
             return "noisy stretch" if self._local else "earthquake or lasting noise"
         line = field.best_line(track, weights)
         if track.offset_m and track.offset_m < 0.8 * FARTHEST_M and self._beats(track, line):
-            if self._local and not self._has_limbs(line):
+            if self._local and self._is_gust(line):
                 return "noisy stretch"
             return "impulse" if self._is_burst() else None
         if self._local:
@@ -97,11 +99,24 @@ class Front:
         short = np.ptp(field.along_m[self._energy > 0]) < 2 * rules.near_m and not self._beats(line, near)
         return None if short and self._beam_score() >= rules.lone_score and not self._is_burst() else "knock"
 
-    def _beats(self, track: Track, other: Track) -> bool:
+    def _beats(self, track: Track, other: Track, margins: float = 1) -> bool:
         """Loud noise that is not a call scatters by more than the likelihood allows for."""
         on, off = (self._field.along(self._field.excess, item) for item in (track, other))
         gain = self._weights @ (on - off) / 2
-        return bool(gain > 4 + 0.06 * (self._weights @ on) / 2)
+        return bool(gain > margins * (4 + 0.06 * (self._weights @ on) / 2))
+
+    def _is_gust(self, line: Track) -> bool:
+        """Of a local front that beats this line."""
+        track, margins = self._track, self._rules.clear_curve
+        if margins is not None:
+            # Other sounds in the aperture can draw the line away, so one through the apex must lose too.
+            apex = Track(track.position_m, float(track.times_s(track.position_m)), track.position_m, None, 0)
+            through = self._field.best_line(apex, self._weights)
+            if not self._beats(track, through):
+                return True
+            if self._beats(track, through, margins) and self._beats(track, line, margins):
+                return False
+        return not self._has_limbs(line)
 
     def _has_limbs(self, line: Track) -> bool:
         """Whether it is still heard where it has parted from the line. A gust ends with its stretch."""

@@ -19,18 +19,24 @@ class StretchRules:
     """Of the signs of two cells' samples, where they share no gauge length."""
     most_shaken: float = 0.5
     """With a larger share of the cells shaken, the sound is not a stretch's own."""
+    calm_sigmas: float = 3.0
+    """How far above noise a call must stand on the calm cells alone. A gust ends with its stretch."""
 
 
 def shaken_cells(field: Field, rules: StretchRules) -> np.ndarray | None:
-    """Which cells to leave out of a second look, or None if that would be no use."""
-    counts = np.count_nonzero(field.energy, axis=1)
-    ranks = field.energy.shape[1] - 1 - (counts[:, None] * (1 - _QUANTILES)).astype(int)
-    quiet, loud = np.take_along_axis(np.sort(field.energy), ranks, axis=1).T
+    """Whether each cell is shaken, or None where no stretch stands out."""
+    energy = field.energy[:, :: max(round(field.window_s / field.step_s / 4), 1)]
+    counts = np.count_nonzero(energy, axis=1)
+    ranks = energy.shape[1] - 1 - (counts[:, None] * (1 - _QUANTILES)).astype(int)
+    quiet, loud = np.take_along_axis(np.sort(energy), ranks, axis=1).T
     shaken = loud > rules.gusts * quiet
-    apart, signs = max(round(_APART_M / field.cell_m), 1), np.sign(field.samples)
-    sharing = np.abs(np.einsum("fc,fc->c", signs[:, apart:], signs[:, :-apart])) > rules.agreement * len(signs)
+    apart, signs = max(round(_APART_M / field.cell_m), 1), np.sign(field.samples[::3])
+    sharing = np.abs(np.einsum("fc,fc->c", signs[:, apart:], signs[:, :-apart])) > rules.agreement * len(
+        signs
+    )
     shaken[apart:] |= sharing
     shaken[:-apart] |= sharing
     # The weaker cells within a stretch go with it.
     shaken |= field.smoothed(shaken) > 0.4
-    return shaken if 0 < shaken[counts > 0].sum() <= rules.most_shaken * np.count_nonzero(counts) else None
+    stands_out = 0 < shaken[counts > 0].sum() <= rules.most_shaken * np.count_nonzero(counts)
+    return shaken if stands_out else None

@@ -1,6 +1,8 @@
 """One call, one alert, with a place, on simulated cables and a real earthquake."""
 
+import json
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from monitord.detect.matching import analytic
 from monitord.detect.presets import build, lookup, resolve
 from monitord.detect.spec import ArraySettings, DetectorSettings
 from monitord.detect.votes import BINS, Ballot, VoteRules
+from monitord.pipeline.criteria import load_criterion
+from monitord.pipeline.search import find_calls
 from monitord.stream.blocks import Format
 from tests.scenes import add, airgun, alerts, along_cable, at_score, chirp, coloured, detect, earthquake
 
@@ -150,6 +154,71 @@ def test_a_noisy_stretch_is_set_aside_and_the_rest_still_hears():
     assert_placed(findings, [(15, 9000, 1000)])
 
 
+def test_single_gusts_beside_a_noisy_stretch_are_no_calls():
+    samples, rng = cable(60, along_m=ALONG_M[:200]), np.random.default_rng(3)
+    band = np.column_stack(
+        [coloured(rng, len(samples), RATE, lambda hz: (hz > 15) * (hz < 27)) for _ in range(60)]
+    )
+    samples[:, 20:60] += 2 * band[:, :40] * np.repeat(rng.exponential(1, 120), RATE // 2)[:, None]
+    samples[:, 120:140] += band[:, 40:] * np.tile(np.pad(np.hanning(RATE), (4 * RATE, RATE)), 10)[:, None]
+    findings = listen(samples, ALONG_M[:200])
+    assert (bool(findings.calls), alerts(findings)) == (True, [])
+
+
+def test_a_call_under_a_loud_knock_is_heard():
+    samples, calls = cable(20, [(8, 6000, 1000)]), [(8, 6000, 1000)]
+    samples[8 * RATE :][: len(CALL)] += np.outer(100 * CALL, np.random.default_rng(1).uniform(0.5, 1.5, 400))
+    findings = listen(samples)
+    assert [call.set_aside for call in findings.calls if call.set_aside] == ["knock"]
+    assert_placed(findings, calls)
+
+
+@pytest.mark.parametrize("score", [0.3, 0.9999])
+def test_noise_that_all_channels_share_hides_no_call_and_makes_none(score):
+    calls, along_m, rng = [(6, 3000, 2500), (15, 5000, 600)], ALONG_M[:250], np.random.default_rng(1)
+    samples = cable(22, calls, along_m, score)
+    common = coloured(rng, len(samples), RATE, lambda hz: 1 + 20 / (hz + 1) + 10 * (abs(hz - 21) < 0.3))
+    samples += np.outer(20 * common, rng.uniform(0.5, 1.5, 250)) + rng.uniform(-1e4, 1e4, 250)
+    samples[:, ::40] += 300 * rng.normal(size=samples[:, ::40].shape)
+    faulty = np.zeros(samples.shape, bool)
+    faulty[:, 20:30] = faulty[5 * RATE + 7 : 7 * RATE, 3::11] = True
+    samples[faulty] = np.nan
+    assert_placed(listen(samples, along_m, faulty=faulty), calls)
+
+
+def troubled_cable():
+    """Calls beside a strumming stretch, in the clear, under a knock, and after common noise has set in."""
+    calls, rng = (
+        [(7, 3600, 1500), (12, 7000, 500), (17, 5900, 800), (28, 5000, 700)],
+        np.random.default_rng(1),
+    )
+    samples = cable(34, calls, ALONG_M[:250])
+    strumming = coloured(rng, len(samples), RATE, lambda hz: (hz > 15) * (hz < 27))
+    samples[:, 70:118] += 8 * (strumming * np.repeat(rng.exponential(1, 68), RATE // 2))[:, None]
+    samples[17 * RATE :][: len(CALL)] += 100 * CALL[:, None]
+    samples[22 * RATE :] += 3 * rng.normal(size=(12 * RATE, 1))
+    return samples, calls
+
+
+def test_calls_are_heard_through_all_three_troubles_however_the_blocks_fall():
+    samples, calls = troubled_cable()
+    findings = listen(samples, ALONG_M[:250])
+    assert_placed(findings, calls)
+    cuts = sorted(np.random.default_rng(0).integers(1, len(samples), 80))
+    assert listen(samples, ALONG_M[:250], cuts=cuts).calls == findings.calls
+
+
+def test_a_criterion_stored_by_0_1_0_finds_what_it_found():
+    """The folder holds the criterion as that release wrote it, and the calls that it made of this cable."""
+    folder = Path(__file__).with_name("cable-0.1.0")
+    stored = json.loads((folder / "calls.json").read_text())
+    fmt = Format(Fraction(RATE), 250, "float32", medium="fibre", positions_m=tuple(ALONG_M[:250]))
+    calls = find_calls(troubled_cable()[0], fmt, load_criterion(folder, stored["criterion"]))
+    assert [[call.frame, call.channel, call.set_aside, call.details] for call in calls] == [
+        [*call, pytest.approx(details, abs=0.11)] for *call, details in stored["calls"]
+    ]
+
+
 def test_shots_and_an_earthquake_are_set_aside():
     samples, rng = cable(40), np.random.default_rng(2)
     for at_s in (3, 13):
@@ -181,9 +250,10 @@ def test_dead_channels_and_a_gap_neither_alert_nor_deafen():
 def test_blocks_start_and_the_plain_scan_change_nothing():
     along_m = ALONG_M[:100]
     samples = cable(100, [(at_s, 1500, 800) for at_s in (10, 83, 92)], along_m)
-    whole = listen(samples, along_m).calls
+    samples[70 * RATE :] += np.random.default_rng(1).normal(size=(30 * RATE, 1))
+    whole = alerts(listen(samples, along_m))
     cuts = sorted(np.random.default_rng(0).integers(1, len(samples), 50))
-    assert (len(whole), listen(samples, along_m, cuts=cuts).calls) == (3, whole)
+    assert (len(whole), alerts(listen(samples, along_m, cuts=cuts))) == (3, whole)
     fmt = Format(Fraction(RATE), 100, "float32", medium="fibre", positions_m=tuple(along_m))
     start = 80 * RATE - build(resolve(lookup("fin-20hz"), fmt), fmt).lead_in_frames
     late = listen(samples, along_m, start=start, exhaustive=True).calls[-2:]
