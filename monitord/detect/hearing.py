@@ -28,7 +28,7 @@ _STEP_SAMPLES = 500_000
 _SLACK_S = 0.2
 _GRID_DB = 0.5
 _WIDTHS_DB = (0.7, 1, 1.4, 2, 3, 4.5)
-_TOPS = {0.995: 1, 0.94: 0.4, 0.85: 0.05, 0.5: 0.02}
+_TOPS = {0.995: 1, 0.94: 0.4, 0.85: 0.05, 0.7: 0.05, 0.5: 0.02}
 """Where a curve may level off, and how likely each is beforehand."""
 
 Trial = tuple[float, bool]

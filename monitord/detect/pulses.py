@@ -75,7 +75,8 @@ class PulseJudge(Judge):
         ):
             return None
         if self._strum and not reason and not scene.is_pure():
-            reason = "strum" if is_strum(self, self._strum, context.samples, scene.peak) else None
+            strums = is_strum(self, self._strum, context.samples, scene.peak, self.rules.beat_s)
+            reason = "strum" if strums else None
         start, end = scene.extent()
         return Verdict(earlier + start, earlier + end, reason)
 

@@ -13,7 +13,7 @@ SIGMAS = 6.4
 """A default threshold lies this far into the tail of steady noise's scores."""
 _TONE_SIGMAS = 7.5
 """Distant ships leave faint lines that whitening is too coarse to remove."""
-_FIN_PULSES = {(23, 18, 1.1): 0.4, (29, 16.5, 1.1): 0.3, (38, 15, 1.15): 0.2, (22, 16, 0.65): 0.1}
+_FIN_PULSES = {(23, 18, 1): 0.4, (29, 16.5, 1): 0.3, (38, 15, 1.05): 0.2, (22, 16, 0.65): 0.1}
 """From and to Hz, seconds, and share: Atlantic, Pacific and Antarctic pulses, and short backbeats."""
 
 

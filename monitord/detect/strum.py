@@ -14,7 +14,7 @@ from monitord.detect.judge import Judge
 _STEP_S = 0.05
 _ALIGN_S = 0.4
 """One sound fits different templates best at lags up to this far apart."""
-_APART_S = 1.0
+_APART_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,11 @@ class StrumRules:
     """A call with this many times their power is heard above them."""
 
 
-def is_strum(judge: Judge, rules: StrumRules, samples: np.ndarray, call_power: float) -> bool:
-    """Whether rising sounds as loud as a match surround it. `samples` is its whitened context."""
+def is_strum(judge: Judge, rules: StrumRules, samples: np.ndarray, call_power: float, beat_s: float) -> bool:
+    """Whether rising sounds as loud as a match surround it. `samples` is its whitened context.
+
+    Far strikes rise too, through the seabed, but they come less than `beat_s` apart, and waves do not.
+    """
     step = max(judge.frames(_STEP_S), 1)
     heard, levelled = (
         sliding_window_view(each, judge.length)[::step] for each in (samples, judge.levelled(samples))
@@ -45,7 +48,8 @@ def is_strum(judge: Judge, rules: StrumRules, samples: np.ndarray, call_power: f
     reach = round(_ALIGN_S / _STEP_S)
     falling = sliding_window_view(np.pad(_best_power(levelled, judge.templates), reach), 2 * reach + 1)
     steps = steps[rising[steps] >= rules.over_falling * falling[steps].max(axis=1)]
-    return int((np.diff(steps, prepend=-np.inf) * _STEP_S > _APART_S).sum()) >= rules.rises
+    rises_s = _STEP_S * steps[np.diff(steps, prepend=-np.inf) * _STEP_S > _APART_S]
+    return len(rises_s) >= rules.rises and bool(np.median(np.diff(rises_s)) > beat_s)
 
 
 def _best_power(windows: np.ndarray, templates: np.ndarray) -> np.ndarray:

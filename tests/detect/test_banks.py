@@ -7,6 +7,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import soundfile
+import soxr
+from scipy import signal
 
 from monitord.detect.presets import build, lookup, resolve
 from monitord.detect.spec import DetectorSettings
@@ -130,6 +132,15 @@ def test_strum_is_set_aside_and_a_louder_call_in_it_is_heard():
     assert sum(call.set_aside == "strum" for call in found.calls) >= 10
 
 
+def test_strikes_that_arrive_as_upsweeps_are_not_taken_for_strum():
+    samples, times_s = np.random.default_rng(0).normal(size=60 * RATE), [21.3, 30.5, 41.1, 50]
+    for at_s in np.arange(2, 58, 1.4):
+        add(samples, 2 * chirp(24, 40, 0.8, RATE), at_s, RATE)
+    for at_s in times_s:
+        add(samples, 2.5 * FIN, at_s, RATE)
+    assert starts_s(detect(samples, RATE)) == pytest.approx(times_s, abs=0.7)
+
+
 FIN_OF_0_1_0 = """
 {"version": 1, "bank": "fin-20hz", "species": "fin whale", "band_hz": [14, 35], "rate_hz": "200",
 "threshold": 0.49, "whitening": {"band_hz": [9.0, 92.0], "segment": 128, "hop": 64, "update": 256,
@@ -237,6 +248,18 @@ def test_real_fin_pulses_are_found_at_every_site(data):
     )
     total = outcome.messages()[-1]
     assert (total["calls"], total["recall"] >= 0.95) == (75, True)
+
+
+@pytest.mark.parametrize(
+    ("rate_hz", "gain", "order", "corner_hz"), [(200, 1e-5, 1, 20), (250, 1, 4, 20), (3200, 1, 2, 100)]
+)
+def test_real_fin_pulses_are_found_through_another_recorder(data, rate_hz, gain, order, corner_hz):
+    high_pass, counts = signal.butter(order, corner_hz, "highpass", fs=rate_hz, output="sos"), []
+    for path in [*sorted(data.glob("baleen/sanctsound/*_finwhale*")), data / "baleen/iwc-sorp/bp_20.flac"]:
+        samples, own_rate_hz = soundfile.read(path)
+        samples = soxr.resample(samples - samples.mean(), own_rate_hz, rate_hz)
+        counts.append(len(alerts(detect(gain * signal.sosfilt(high_pass, samples), rate_hz))))
+    assert (np.array(counts) >= [3, 3, 6, 3]).all(), counts
 
 
 @pytest.mark.parametrize(
