@@ -208,7 +208,7 @@ def _by_moveout(search: _Search, threshold: float | None, layout: Layout) -> dic
         "freedom": round(freedom, 1),
         "noise_occupancy": round(min(max(tries * tail, 0.002), 0.3), 4),
         "votes": asdict(VoteRules()),
-        "stack": asdict(StackRules(search.lone_score(segment, 1), clear_curve=1.7)),
+        "stack": asdict(StackRules(search.lone_score(segment, 1), clear_curve=1.7, offset_doubt=0.06)),
         "join": asdict(JoinRules()),
         "stretches": asdict(StretchRules()),
     }

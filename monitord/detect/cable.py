@@ -220,23 +220,44 @@ class CableDetector(Matcher):
         guess, origin_s = self._guess(nominee, self._before), (frame - self._before) / self.rate_hz
         first = len(self._events)
         yield from self._judge(field, guess, origin_s)
-        if not self._stretches or (shaken := shaken_cells(field, self._stretches)) is None:
-            return
-        calm = field.deaf_at(shaken)
+        if self._stretches and (shaken := shaken_cells(field, self._stretches)) is not None:
+            yield from self._look_again(field.deaf_at(shaken), shaken, guess, origin_s, first)
+
+    def _look_again(
+        self, calm: Field, shaken: np.ndarray, guess: Track, origin_s: float, first: int
+    ) -> Iterator[tuple[Track, np.ndarray]]:
+        """A noisy stretch can pass for a call, raise the bar for one, or pull its fit. Judge without it.
+
+        The events from `first` on were found with it.
+        """
+        rules, count = self._stretches, len(self._events)
+        assert rules
+        pulled = []
         for index, event in enumerate(self._events[first:], first):
-            track = replace(event.fit.track, time_s=event.fit.track.time_s - origin_s)
-            if not event.fit.set_aside and calm.sigmas(track).sum() < self._stretches.calm_sigmas:
-                self._events[index] = replace(event, fit=replace(event.fit, set_aside="noisy stretch"))
-        # A noisy stretch raises the bar for a call beside it, and pulls its fit. So look again without it.
+            fit, track = event.fit, replace(event.fit.track, time_s=event.fit.track.time_s - origin_s)
+            if fit.set_aside:
+                continue
+            if calm.sigmas(track).sum() < rules.calm_sigmas:
+                self._events[index] = replace(event, fit=replace(fit, set_aside="noisy stretch"))
+            elif np.average(shaken, weights=track.profile(calm.along_m)) > rules.pull:
+                pulled.append(event)
         verdicts = {event.fit.set_aside for event in self._events[first:]}
-        if verdicts == {None} or "impulse" in verdicts:
+        if not pulled and (verdicts == {None} or "impulse" in verdicts):
             return
         # The stretch chose the template too. If that shows half a front, another may show a whole one.
-        if calm.roughly(guess)[0] >= self._stacking.sigmas / 2:
-            probes = self._probes[:: math.ceil(len(self._probes) / _RETRIED)]
-            fields = (Field(calm.samples, calm.along_m, probe).deaf_at(shaken) for probe in probes)
-            calm = max(fields, key=lambda field: field.roughly(guess)[0])
-            yield from self._judge(calm, guess, origin_s, calls_only=True)
+        if calm.roughly(guess)[0] < self._stacking.sigmas / 2:
+            return
+        probes = self._probes[:: math.ceil(len(self._probes) / _RETRIED)]
+        fields = (Field(calm.samples, calm.along_m, probe).deaf_at(shaken) for probe in probes)
+        best = max(fields, key=lambda field: field.roughly(guess)[0])
+        yield from self._judge(best, guess, origin_s, calls_only=True)
+        refits = self._events[count:]
+        stale = [event for event in pulled if any(self._is_refit(event, other) for other in refits)]
+        self._events = [event for event in self._events if not any(event is other for other in stale)]
+
+    def _is_refit(self, event: _Event, other: _Event) -> bool:
+        near = abs(event.position_m - other.position_m) <= _OWN_M / 2
+        return near and abs(event.time_s - other.time_s) <= self._rules.same_time_s
 
     def _judge(
         self, field: Field, guess: Track, origin_s: float, calls_only: bool = False

@@ -34,6 +34,8 @@ class StackRules:
     least_span_m: float = 200.0
     clear_curve: float | None = None
     """A curve that beats a line by so many times the least margin needs no limbs. A near call has few."""
+    offset_doubt: float = 0.02
+    """The share of an offset that is unsure however loud the call: sound speed, route and echoes bend it."""
 
 
 @dataclass(frozen=True)
@@ -214,7 +216,8 @@ class Front:
         slopes /= np.hypot(across_m, track.offset_m)
         slopes -= np.average(slopes, axis=1, weights=1 / variances)[:, None]
         information = (slopes / variances) @ slopes.T * track.slowness_s_m**2 + np.eye(2) / FARTHEST_M**2
-        spread = np.diag(np.linalg.inv(information)) + (0.02 * track.offset_m) ** 2 + field.cell_m**2 / 4
+        doubts_m = np.array([0.02, self._rules.offset_doubt]) * track.offset_m
+        spread = np.diag(np.linalg.inv(information)) + doubts_m**2 + field.cell_m**2 / 4
         return float(np.sqrt(spread[0])), float(np.sqrt(spread[1]))
 
 

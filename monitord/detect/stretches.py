@@ -21,6 +21,8 @@ class StretchRules:
     """With a larger share of the cells shaken, the sound is not a stretch's own."""
     calm_sigmas: float = 3.0
     """How far above noise a call must stand on the calm cells alone. A gust ends with its stretch."""
+    pull: float = 0.1
+    """With this share of its front on shaken cells, a call is fitted again without them."""
 
 
 def shaken_cells(field: Field, rules: StretchRules) -> np.ndarray | None:
