@@ -88,7 +88,8 @@ def test_the_hearing_record_predicts_the_recall_of_calls_mixed_in_below_its_leve
     assert (total["files"], total["hours"], total["false"]) == (1, pytest.approx(1 / 60), 1)
     assert total["calls"] > 100
     assert 0.2 < total["recall"] < 0.85
-    assert total["predicted_recall"] == pytest.approx(total["recall"], abs=0.1)
+    # Chance alone parts the two by 0.07 in so few calls. A level 2 dB out would part them by 0.3.
+    assert total["predicted_recall"] == pytest.approx(total["recall"], abs=0.2)
 
 
 def test_a_short_clip_gets_a_prediction_and_silence_gets_none(tmp_path, caplog):
