@@ -55,8 +55,8 @@ def figures(detector, *arguments):
 def test_whistles_of_an_unheard_recorder(data):
     folder = data / "whistles" / "osekit"
     found = figures("whistle", folder, "--labels", folder / "labels_model.csv")
-    assert found["window_recall"] >= 0.9
-    assert found["window_false_share"] <= 0.1
+    assert found["window_recall"] >= 0.95
+    assert found["window_false_share"] <= 0.005
 
 
 def test_upcalls_of_an_unheard_day(data):
