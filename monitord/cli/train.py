@@ -57,7 +57,7 @@ def _model(args: argparse.Namespace) -> None:
         require(module, "train")
     from monitord.offline.train.build import build
 
-    steps, losses = recipe.training.steps, []
+    steps, losses = recipe.training.steps * recipe.training.members, []
     with progress_bar() as bar:
         task = bar.add_task("Training", total=steps)
 

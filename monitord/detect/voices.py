@@ -53,6 +53,30 @@ def whistle_contour(rng: Generator) -> np.ndarray:
 
 def upcall_contour(rng: Generator) -> np.ndarray:
     """About a second from near 100 Hz to near 200 Hz, often slow or dipping at first."""
+    return (_hooked_rise, _any_rise, _levelling_rise)[rng.choice(3, p=[0.5, 0.3, 0.2])](rng)
+
+
+def _hooked_rise(rng: Generator) -> np.ndarray:
+    """The usual upcall holds its pitch for a moment, and then climbs by about an octave."""
+    x = progress(rng.triangular(0.55, 0.95, 1.6))
+    start_hz, rise_hz = rng.triangular(75, 98, 145), rng.triangular(55, 115, 200)
+    knee, rounding = rng.uniform(0, 0.45), rng.uniform(0.03, 0.15)
+    shape = np.logaddexp(0, (x - knee) / rounding) ** rng.uniform(0.85, 1.7)
+    shape = (shape - shape[0]) / np.ptp(shape)
+    if rng.random() < 0.5:
+        shape += between(rng, 0.02, 0.2) * (1 - x) ** rng.uniform(4, 9)
+    return start_hz + rise_hz * (shape + rng.uniform(0, 0.02) * wander(rng, len(x), 6))
+
+
+def _levelling_rise(rng: Generator) -> np.ndarray:
+    """Some climb less far, and flatten at the top."""
+    x = progress(rng.triangular(0.5, 0.85, 1.6))
+    start_hz, rise_hz = rng.triangular(55, 100, 135), rng.triangular(35, 60, 130)
+    shape = 1 - (1 - x ** rng.uniform(1, 2)) ** rng.uniform(1.2, 2.4)
+    return start_hz + rise_hz * (shape + rng.uniform(0, 0.03) * wander(rng, len(x), 6))
+
+
+def _any_rise(rng: Generator) -> np.ndarray:
     x = progress(rng.triangular(0.45, 1.0, 2.0))
     start_hz, rise_hz = rng.triangular(55, 95, 145), rng.triangular(35, 75, 190)
     shape = x if rng.random() < 0.15 else x ** rng.uniform(0.9, 3.2)

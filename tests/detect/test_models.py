@@ -1,4 +1,4 @@
-"""Model files as users bring them, and the shipped ones on real recordings that they never heard."""
+"""Model files as users bring them, and the shipped ones on real recordings that they were not trained on."""
 
 import json
 from fractions import Fraction
@@ -59,10 +59,11 @@ def test_whistles_of_an_unheard_recorder(data):
     assert found["window_false_share"] <= 0.005
 
 
-def test_upcalls_of_an_unheard_day(data):
+def test_upcalls_of_a_day_not_trained_on(data):
     found = figures("right-upcall", data / "baleen" / "dclde2013", "--only", "NOPP6_EST_20090329_*")
-    assert found["recall"] >= 0.8
-    assert found["precision"] >= 0.9
+    # Another processor may round one borderline call either way.
+    assert found["heard"] >= 54
+    assert found["false"] <= 7
 
 
 def test_piling_and_airguns_raise_no_alert(data):

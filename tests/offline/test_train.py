@@ -5,12 +5,15 @@ from importlib.resources import files
 import numpy as np
 import pytest
 import soundfile
+import torch
 
-from monitord.detect.model import load
+from monitord.detect.model import Model, load
 from monitord.detect.presets import SCREENERS
 from monitord.offline.train import corpus, recipe
 from monitord.offline.train.confusers import EVERYWHERE, LOOK_ALIKES, Stage
-from monitord.offline.train.scenes import STEPS, Scenes
+from monitord.offline.train.fit import excuse_overlooked
+from monitord.offline.train.network import Network, to_onnx
+from monitord.offline.train.scenes import STEPS, Scene, Scenes, Setting
 from monitord.stream.sweeps import tonal
 from tests.support import monitord
 
@@ -88,11 +91,44 @@ def test_a_model_of_the_users_own_species_finds_its_calls(survey):
 
 
 def test_a_seed_gives_the_same_model_again(survey):
-    (survey / "recipe.toml").write_text(RECIPE.replace("[training]", "threshold = 0.8\n[training]"))
+    (survey / "recipe.toml").write_text(
+        RECIPE.replace("[training]", "threshold = 0.8\n[training]\nmembers = 2")
+    )
     for out, seed in (("a.onnx", 1), ("b.onnx", 1), ("c.onnx", 2)):
         assert train(survey, "--steps", 2, "--seed", seed, out=out).code == 0
     a, b, c = ((survey / f"{name}.onnx").read_bytes() for name in "abc")
     assert a == b != c
+
+
+def test_members_give_the_mean_of_their_logits():
+    shipped = recipe.load("right-upcall")
+    members = [Network(shipped) for _ in range(3)]
+    listening = load(files("monitord.models").joinpath("right-upcall.onnx").read_bytes()).listening
+    features = np.random.default_rng(0).standard_normal((2, 160, 96), np.float32)
+    together, *apart = (
+        Model(to_onnx(some, listening)).logits(features) for some in [members, *([one] for one in members)]
+    )
+    for output, mean in enumerate(together):
+        assert np.ptp([logits[output] for logits in apart], axis=0).max() > 0.01
+        assert mean == pytest.approx(np.mean([logits[output] for logits in apart], axis=0), abs=1e-5)
+
+
+def test_a_base_does_not_multiply_the_steps_of_a_users_recipe(survey):
+    assert recipe.load("right-upcall").training.members > 1
+    assert recipe.load(str(survey / "recipe.toml")).training.members == 1
+
+
+@pytest.mark.parametrize(
+    ("logged", "contrast", "logit", "excused"),
+    [(True, 2, 1, True), (True, 6, 1, False), (True, 2, -3, False), (False, 2, 1, False)],
+)
+def test_only_a_faint_likely_sound_among_logged_calls_is_excused(logged, contrast, logit, excused):
+    clip = corpus.Clip(np.zeros(1), 1000, [(1, 2)] * logged, [])
+    scene = Scene(Setting(clip, 0, []), np.zeros((STEPS, 24)))
+    features, score = torch.zeros(1, 2, 4 * STEPS, 96), torch.full((1, STEPS), -6.0)
+    features[0, 0, 200:232, 20:24], score[0, 52:56] = contrast, logit
+    excuse_overlooked([scene], features, score)
+    assert np.flatnonzero(scene.unsure).tolist() == [*range(49, 59)] * excused
 
 
 @pytest.mark.parametrize(

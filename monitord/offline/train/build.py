@@ -17,18 +17,25 @@ from monitord.offline.train.recipe import Recipe
 from monitord.offline.train.scenes import STEP_COLUMNS, Scenes
 from monitord.record.messages import Message
 
+_SEED_STRIDE = 1_000_003
+"""Keeps the members of one seed apart from those of the next."""
+
 
 def build(recipe: Recipe, folder: Path, out: Path, on_step: Callable[[float], None]) -> list[Message]:
     """Write the model to `out` and its card beside it. Returns the figures of the held-out splits."""
     splits = corpus.split(recipe, folder)
-    network = _trained(recipe, splits["training"], corpus.contours(recipe.data, folder), on_step)
+    contours = corpus.contours(recipe.data, folder)
+    clips = corpus.clips(splits["training"], recipe.sound.least_rate_hz)
+    members = [
+        _trained(recipe, clips, contours, member, on_step) for member in range(recipe.training.members)
+    ]
     with TemporaryDirectory() as scratch:
         model = Path(scratch) / out.name
         threshold = recipe.sound.threshold
         if threshold is None:
-            model.write_bytes(to_onnx(network, _listening(recipe, network, judge.FIRST_THRESHOLD)))
+            model.write_bytes(to_onnx(members, _listening(recipe, members[0], judge.FIRST_THRESHOLD)))
             threshold = judge.best_threshold(model, splits["validation"])
-        model.write_bytes(to_onnx(network, _listening(recipe, network, threshold)))
+        model.write_bytes(to_onnx(members, _listening(recipe, members[0], threshold)))
         shutil.copyfile(model, out)
     return describe(recipe, folder, splits, out)
 
@@ -46,13 +53,17 @@ def describe(recipe: Recipe, folder: Path, splits: corpus.Splits, model: Path) -
 
 
 def _trained(
-    recipe: Recipe, sets: list[corpus.Labelled], contours: list[np.ndarray], on_step: Callable[[float], None]
+    recipe: Recipe,
+    clips: list[corpus.Clip],
+    contours: list[np.ndarray],
+    member: int,
+    on_step: Callable[[float], None],
 ) -> Network:
-    clips = corpus.clips(sets, recipe.sound.least_rate_hz)
-    scenes = Scenes(recipe, clips, contours, np.random.default_rng(recipe.training.seed))
+    seed = recipe.training.seed + member * _SEED_STRIDE
+    scenes = Scenes(recipe, clips, contours, np.random.default_rng(seed))
     # On one thread the sums keep their order, so a seed gives the same weights again.
     with threadpool_limits(1), torch.random.fork_rng():
-        torch.manual_seed(recipe.training.seed)
+        torch.manual_seed(seed)
         network = Network(recipe)
         for loss in fit(network, scenes, recipe.training.steps):
             on_step(loss)

@@ -14,12 +14,13 @@ _WINDOWS = ("0.4 s windows heard", "Call-free windows alerted", "Labels")
 def render(recipe: Recipe, splits: dict[str, list[Labelled]], model: Path, figures: list[Message]) -> str:
     sound, training, data = recipe.sound, recipe.training, recipe.data
     low_hz, high_hz = sound.band_hz
+    networks = f"{training.members} networks of " if training.members > 1 else ""
     facts = [
         ("Species", sound.species),
         ("Band", f"{low_hz:g} to {high_hz:g} Hz, at any rate from {sound.least_rate_hz} Hz"),
         ("Threshold", f"{figures[0]['threshold']:g}"),
         ("Kept for review from", f"{sound.review_threshold:g}" if sound.review_threshold else "-"),
-        ("Training", f"{training.steps} steps, seed {training.seed}"),
+        ("Training", f"{networks}{training.steps} steps, seed {training.seed}"),
         ("Synthetic calls", f"voice: {sound.voice}; real contours: {data.contours or 'none'}"),
         ("SHA-256", f"`{hashlib.sha256(model.read_bytes()).hexdigest()}`"),
     ]

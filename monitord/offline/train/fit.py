@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from monitord.offline.train.network import Network
-from monitord.offline.train.scenes import STEPS, Scene, Scenes
+from monitord.offline.train.scenes import STEP_COLUMNS, STEPS, Scene, Scenes
 
 BATCH = 8
 MATRIX_RATE = 0.012
@@ -18,6 +18,8 @@ OTHER_RATE = 0.003
 FALSE_ALERT_COST = 2.0
 """Of a scene's highest false score, against one missed call."""
 DOUBTED_COST = 0.4
+PLAIN = 3.5
+"""The contrast of a sound that no analyst overlooks."""
 
 
 def fit(network: Network, scenes: Scenes, steps: int) -> Iterator[float]:
@@ -31,7 +33,11 @@ def fit(network: Network, scenes: Scenes, steps: int) -> Iterator[float]:
         pace = min((step + 1) / 30, 1, (1 - step / steps) / 0.8)
         batch = [scenes.draw() for _ in range(BATCH)]
         features = _stacked([scene.features for scene in batch]).to(memory_format=torch.channels_last)
-        loss, falsest = _loss(*network.whole(features), batch, min(1, step / min(400, steps / 4)))
+        score, bands = network.whole(features)
+        peaks = min(1, step / min(400, steps / 4))
+        if scenes.excuses_faint and peaks == 1:
+            excuse_overlooked(batch, features, score.detach())
+        loss, falsest = _loss(score, bands, batch, peaks)
         network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -46,6 +52,17 @@ def fit(network: Network, scenes: Scenes, steps: int) -> Iterator[float]:
 
 def _stacked(arrays: list[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(arrays))
+
+
+def excuse_overlooked(batch: list[Scene], features: Tensor, score: Tensor) -> None:
+    """Among logged calls, a faint sound that the network takes for one may be one that was not logged."""
+    contrast = functional.avg_pool2d(features[:, 0], (2 * STEP_COLUMNS, 2), (STEP_COLUMNS, 1), (2, 0))
+    likely, plain = (
+        maximum_filter1d(mask.numpy(), 7, axis=1) for mask in (score > -1, contrast.amax(dim=2) > PLAIN)
+    )
+    for scene, faint in zip(batch, likely & ~plain, strict=True):
+        if not scene.setting.trusted:
+            scene.unsure |= faint
 
 
 def _loss(score: Tensor, bands: Tensor, batch: list[Scene], peaks: float) -> tuple[Tensor, Tensor]:

@@ -71,10 +71,24 @@ class Network(nn.Module):
         return self.far(near).flatten(1), bands
 
 
-def to_onnx(network: Network, listening: Listening) -> bytes:
+class Ensemble(nn.Module):
+    """Networks trained apart are fooled by different sounds, so their mean is fooled by fewer."""
+
+    def __init__(self, members: list[Network]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
+        outputs = zip(*(member(features) for member in self.members), strict=True)
+        return tuple(sum(rest, first) / len(self.members) for first, *rest in outputs)
+
+
+def to_onnx(members: list[Network], listening: Listening) -> bytes:
+    network = members[0]
     columns = (network.past_steps + network.future_steps + 2) * STEP_COLUMNS
     axes = {"features": {2: "columns"}, "score": {1: "steps"}, "bands": {1: "steps"}}
-    model = traced(network, (1, network.shape[0], columns, network.shape[1]), ["score", "bands"], axes)
+    whole = Ensemble(members) if members[1:] else network
+    model = traced(whole, (1, network.shape[0], columns, network.shape[1]), ["score", "bands"], axes)
     if not network.places:
         del model.graph.output[1]
     return with_metadata(model, listening)

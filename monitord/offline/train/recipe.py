@@ -56,6 +56,9 @@ class Sound(Settings):
 class Training(Settings):
     seed: NonNegativeInt = 0
     steps: PositiveInt
+    """For each member."""
+    members: Annotated[int, Field(ge=1, le=16)] = 1
+    """Networks that are trained one after another, and whose logits are averaged."""
     width: Annotated[int, Field(ge=8, le=256)]
     bin_stride: Literal[2, 4]
     future_steps: Annotated[int, Field(ge=3, le=16)]
@@ -65,6 +68,10 @@ class Training(Settings):
     """Noise is played at speeds in this range."""
     labelled_share: Annotated[float, Field(ge=0, le=0.8)] = 0.08
     """Of the scenes, those staged around a labelled call. With no synthetic calls, at least half."""
+    lifted_share: Annotated[float, Field(ge=0, le=1)] = 0
+    """Of the synthetic calls, those whose place a labelled call takes, lifted out of its noise."""
+    faint_unlogged: bool = False
+    """Whether recordings with labelled calls also hold faint ones that have no label."""
     confusers: bool = True
     """Whether synthetic pings, clicks, strikes and the like are taught as noise."""
 
@@ -119,6 +126,9 @@ def _from_file(path: Path) -> dict[str, Any]:
     del shipped["data"]
     for key in ("threshold", "limits"):
         shipped["sound"].pop(key, None)
+    # Its members would multiply the recipe's `steps`, and its faint calls belong to its data.
+    for key in ("members", "faint_unlogged"):
+        shipped["training"].pop(key, None)
     if isinstance(sound := table.get("sound"), dict):
         _adapt(shipped, sound)
     for section, changes in table.items():

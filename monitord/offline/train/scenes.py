@@ -12,6 +12,7 @@ from monitord.detect.spectra import DYNAMIC_RANGE, Contrast, fast_length
 from monitord.detect.voices import between, wander
 from monitord.errors import InputError
 from monitord.offline.train.corpus import Clip
+from monitord.offline.train.cuttings import cutting
 from monitord.offline.train.recipe import Recipe
 from monitord.offline.train.sounds import Sound, Studio
 
@@ -24,6 +25,10 @@ VISIBLE = 3.0
 
 POOL = 1500
 HARD = 400
+
+# How many calls share a scene, and the least, likeliest and highest of their usual levels in dB.
+CHORUS = [1, 1, 1, 2, 2, 3, 4, 7, 14], (5, 10, 32)
+BOUT = [2, 2, 3, 3, 4, 5], (6, 11, 32)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Scenes:
     def __init__(self, recipe: Recipe, clips: list[Clip], contours: list[np.ndarray], rng: Generator) -> None:
         self._recipe, self._grid, self._rng = recipe, recipe.front_end, rng
         self._studio = Studio(recipe, contours, rng)
+        self.excuses_faint = recipe.training.faint_unlogged
         self._band_bins = 2 * recipe.training.bin_stride
         # At the highest speed, a clip must still hold a few windows.
         clips = self._clips = [
@@ -122,6 +128,12 @@ class Scenes:
         if fresh or len(pool) < 20:
             pool.append(self._studio.call() if pool is self._calls else self._studio.confuser())
         return pool[self._rng.integers(len(pool))]
+
+    def _cutting(self) -> Sound | None:
+        rng, share = self._rng, self._recipe.training.lifted_share
+        if share and self._labelled and rng.random() < share:
+            return cutting(self._recipe, *self._labelled[rng.integers(len(self._labelled))], rng)
+        return None
 
     def _setting(self) -> Setting:
         rng, kind = self._rng, self._rng.random()
@@ -210,12 +222,13 @@ class Scenes:
     def _sing(self, scene: Scene, added: np.ndarray, audible: np.ndarray) -> None:
         rng = self._rng
         noise = 1 + added.real**2 + added.imag**2 if scene.setting.confusers else np.ones(added.shape, "f4")
-        crowd = [1, 1, 1, 2, 2, 3, 4, 7, 14] if self._recipe.sound.voice == "whistle" else [1, 2, 2, 3, 3, 4]
-        level_db, repeats = rng.triangular(5, 10, 32) if rng.random() < 0.8 else rng.uniform(25, 70), None
+        crowd, usual_db = CHORUS if self._recipe.sound.voice == "whistle" else BOUT
+        level_db, repeats = rng.triangular(*usual_db) if rng.random() < 0.8 else rng.uniform(25, 70), None
         for _ in range(rng.choice(crowd)):
-            sound = repeats or self._pooled(self._calls, rng.random() < 0.2)
+            sound = repeats or self._cutting() or self._pooled(self._calls, rng.random() < 0.2)
             repeats = sound if rng.random() < 0.25 else None
-            length, gain = sound.track.shape[1], 10 ** ((level_db + rng.normal(0, 3)) / 20)
+            length = sound.track.shape[1]
+            gain = min(10 ** ((level_db + rng.normal(0, 3)) / 20), sound.loudest)
             first = rng.integers(-(length // 3), COLUMNS - min(length, COLUMNS) // 2)
             _add(added, sound, first, gain)
             own = np.arange(max(0, -first), min(length, COLUMNS - first))

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy.fft import irfft, next_fast_len, rfft
+from scipy.fft import next_fast_len
 
 from monitord.detect.spectra import Contrast
 from monitord.detect.voices import CONTOUR_STEP_S, VOICES, between, envelope, sing, wander
 from monitord.offline.train.confusers import EVERYWHERE, LOOK_ALIKES, Stage
+from monitord.offline.train.paths import dispersed, reverberated
 from monitord.offline.train.recipe import Recipe
 
 
@@ -17,9 +18,11 @@ class Sound:
     spectra: np.ndarray
     """Complex, as (columns, bins), with a peak of 1."""
     track: np.ndarray
-    """For a call, the bin of each of its first three harmonics, in each column until it ends."""
+    """For a call, the bin of each of its first harmonics, in each column until it ends."""
     held: np.ndarray
     """For a call, the power in each of those cells."""
+    loudest: float = np.inf
+    """The highest peak that it may be given, in the noise's amplitude."""
 
 
 class Studio:
@@ -29,6 +32,7 @@ class Studio:
         self._grid, self._contours, self._rng = recipe.front_end, contours, rng
         self.sings = recipe.sings
         self._voice = VOICES.get(recipe.sound.voice)
+        self._low = recipe.sound.voice == "upcall"
         self._confusers = EVERYWHERE + LOOK_ALIKES[recipe.sound.voice]
         window_frames = next_fast_len(round(2.15 * self._grid.high_hz * self._grid.window_s), real=True)
         rate_hz = window_frames / self._grid.window_s
@@ -44,6 +48,10 @@ class Studio:
         if self._rng.random() < 0.25:
             contour_hz = _roughened(contour_hz, self._rng)
         spectra = self._received(self._sung(contour_hz))
+        if self._low:
+            # A distant upcall fades as it rises.
+            spectra *= np.logspace(0, -self._rng.random(), grid.bins, dtype=np.float32)
+            spectra /= np.abs(spectra).max()
         pitch_hz = np.interp(
             np.arange(0, len(contour_hz) * CONTOUR_STEP_S, grid.hop_s)[: len(spectra)],
             np.arange(len(contour_hz)) * CONTOUR_STEP_S,
@@ -83,12 +91,9 @@ class Studio:
 
     def _echoed(self, wave: np.ndarray) -> np.ndarray:
         wave = wave.astype(np.float32)
-        if self._rng.random() < 0.7:
-            response = self._response()
-            frames = len(wave) + len(response)
-            length = next_fast_len(frames, real=True)
-            wave = irfft(rfft(wave, length) * rfft(response, length), length)[:frames]
-        return wave
+        if self._low and self._rng.random() < 0.5:
+            return dispersed(wave, self._stage.rate_hz, self._rng)
+        return reverberated(wave, self._stage, self._rng) if self._rng.random() < 0.7 else wave
 
     def _received(self, wave: np.ndarray) -> np.ndarray:
         rng, stage, window = self._rng, self._stage, self._front_end.window_frames
@@ -99,19 +104,6 @@ class Studio:
         # The sea's noise has a colour of its own, so a sound's lead over it changes with frequency.
         spectra *= np.logspace(0, rng.normal(0, 0.4), spectra.shape[1], dtype=np.float32)
         return spectra / max(np.abs(spectra).max(), np.float32(1e-3) * np.abs(wave).max(), np.float32(1e-20))
-
-    def _response(self) -> np.ndarray:
-        """A first arrival, a few echoes and a diffuse tail. From afar, the tail is most of it."""
-        rng, stage = self._rng, self._stage
-        far = rng.random() < 0.3
-        decay = stage.seconds(rng, 1, 7 if far else 14) * stage.rate_hz
-        frames = round(4 * decay)
-        tail = rng.standard_normal(frames, np.float32) * np.exp(np.arange(frames, dtype=np.float32) / -decay)
-        tail *= (between(rng, 1.5, 6) if far else between(rng, 0.03, 1.5)) * (2 / decay) ** 0.5
-        tail[0] += 1
-        for _ in range(rng.integers(0, 5)):
-            tail[int(between(rng, 0.003, 0.5) * frames)] += rng.uniform(-0.9, 0.9)
-        return tail
 
 
 def _roughened(contour_hz: np.ndarray, rng: Generator) -> np.ndarray:
