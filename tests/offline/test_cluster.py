@@ -26,6 +26,7 @@ FILE_S, TOTAL_S = 50, 600
 def _short_stretches(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(splitting, "MAX_STRETCH_S", 100)
+    monkeypatch.setattr(splitting, "_LEAST_LEAD_INS", 1)
     monkeypatch.setattr(splitting, "_USUAL_LEAD_INS", 1)
     monkeypatch.setattr(splitting, "_READ_ON_S", 30)
     monkeypatch.chdir(tmp_path)
