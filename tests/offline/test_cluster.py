@@ -109,7 +109,8 @@ def test_an_interrupted_scan_resumes_but_not_from_a_file_that_changed(
     record(folder, sea(FILE_S, [20], seed=1))
     searched.clear()
     found = scan(folder, "--jobs", 1)
-    assert searched == [0, 400, 500, 0]
+    # The lead-in of the stretch at 100 s reaches back into the changed file.
+    assert searched == [0, 100, 400, 500, 0]
     assert in_order(found.messages()) == serial(folder)
     # All is cleared but the result for the file as it was.
     assert len(list((tmp_path / "cache").rglob("*.json"))) == 1
