@@ -112,8 +112,8 @@ def test_an_interrupted_scan_resumes_but_not_from_a_file_that_changed(
     # The lead-in of the stretch at 100 s reaches back into the changed file.
     assert searched == [0, 100, 400, 500, 0]
     assert in_order(found.messages()) == serial(folder)
-    # All is cleared but the result for the file as it was.
-    assert len(list((tmp_path / "cache").rglob("*.json"))) == 1
+    # All is cleared but the two results for the file as it was.
+    assert len(list((tmp_path / "cache").rglob("*.json"))) == 2
 
 
 def test_a_killed_process_loses_nothing(folder, monkeypatch):
